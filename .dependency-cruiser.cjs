@@ -1,0 +1,41 @@
+// A folder imports only from the rows below its own.
+const rows = [
+  ["cli"],
+  ["sim", "testing", "orm"],
+  ["node"],
+  ["http"],
+  ["tasks", "takeover"],
+  ["space"],
+  ["store", "cluster"],
+  ["supervision"],
+  ["resilience"],
+  ["base"],
+];
+
+const downwardOnly = rows.flatMap((row, index) =>
+  row.map((folder) => ({
+    name: `${folder}-imports-downward`,
+    severity: "error",
+    from: { path: `^src/${folder}/` },
+    to: { path: "^src/", pathNot: `^src/(${[folder, ...rows.slice(index + 1).flat()].join("|")})/` },
+  })),
+);
+
+module.exports = {
+  forbidden: [
+    ...downwardOnly,
+    {
+      name: "no-cycles",
+      severity: "error",
+      from: {},
+      to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
+    },
+    {
+      name: "no-io-in-the-core",
+      severity: "error",
+      from: { path: "^src/(tasks|takeover|space|resilience|cluster/protocols)/" },
+      to: { path: "^(net|dgram|dns|fs|http|child_process|worker_threads)(/|$)|node_modules/(pg|better-sqlite3)/" },
+    },
+  ],
+  options: { doNotFollow: { path: "node_modules" }, tsPreCompilationDeps: true },
+};

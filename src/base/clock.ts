@@ -1,0 +1,59 @@
+export type Cancel = () => void;
+
+/** Time as the product sees it. It is handed in everywhere, so that a simulator can stand in for it. */
+export interface Clock {
+  /** Monotonic milliseconds from an arbitrary origin, which all threads of a process share. */
+  now(): number;
+  /** Milliseconds since 1970. It may jump, so it is for display: deadlines use `now` or the store's clock. */
+  wallNow(): number;
+  after(delayMs: number, callback: () => void): Cancel;
+  /** Runs `callback` with no delay, once every promise that is ready has had its turn. */
+  defer(callback: () => void): void;
+}
+
+// Node runs a timer with a longer delay after 1 ms.
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const threadOriginMs = Number(process.hrtime.bigint()) / 1e6 - performance.now();
+
+export const realClock: Clock = {
+  now: () => threadOriginMs + performance.now(),
+  wallNow: () => Date.now(),
+  after(delayMs, callback) {
+    let timer: NodeJS.Timeout;
+    const arm = (leftMs: number): void => {
+      timer =
+        leftMs > LONGEST_TIMER_MS
+          ? setTimeout(arm, LONGEST_TIMER_MS, leftMs - LONGEST_TIMER_MS)
+          : setTimeout(callback, Math.max(0, Math.ceil(leftMs)));
+    };
+    arm(delayMs);
+    return () => clearTimeout(timer);
+  },
+  defer: (callback) => void setImmediate(callback),
+};
+
+/** Rejects with the signal's reason as soon as it aborts. */
+export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = (): void => {
+      cancel();
+      reject(signal?.reason);
+    };
+    const cancel = clock.after(delayMs, () => {
+      signal?.removeEventListener("abort", abort);
+      resolve();
+    });
+    signal?.addEventListener("abort", abort, { once: true });
+  });
+}
+
+/** Calls `callback` again and again, `intervalMs` apart. */
+export function every(clock: Clock, intervalMs: number, callback: () => void): Cancel {
+  const tick = (): void => {
+    cancel = clock.after(intervalMs, tick);
+    callback();
+  };
+  let cancel = clock.after(intervalMs, tick);
+  return () => cancel();
+}

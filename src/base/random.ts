@@ -1,0 +1,25 @@
+import { getRandomValues } from "node:crypto";
+
+/** Gives a number from 0 up to, but not including, 1. Not for secrets. */
+export type Random = () => number;
+
+const pool = new Uint32Array(1024);
+let used = pool.length;
+
+/** Drawn from the system, because ids come from it and `Math.random` repeats itself in a restored snapshot. */
+export const realRandom: Random = () => {
+  if (used === pool.length) {
+    getRandomValues(pool);
+    used = 0;
+  }
+  return (pool[used++] as number) / 2 ** 32;
+};
+
+const LETTERS = "0123456789abcdefghjkmnpqrstvwxyz";
+
+/** Five bits a letter, from an alphabet that is safe in URLs, file names and shells. */
+export function randomText(random: Random, length: number): string {
+  let text = "";
+  while (text.length < length) text += LETTERS[Math.floor(random() * LETTERS.length)];
+  return text;
+}

@@ -1,0 +1,14 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.ts"],
+    // Tests of real processes mostly wait, so more files than cores can run at once.
+    maxWorkers: 4,
+    testTimeout: 90_000,
+    hookTimeout: 60_000,
+    expect: { poll: { timeout: 30_000, interval: 20 } },
+    // Node loads the build itself, as it does for users: a thread cannot start from a transformed file.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
