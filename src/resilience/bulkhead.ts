@@ -1,0 +1,133 @@
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { WatchbillError } from "../base/errors.js";
+import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { onAbort } from "./on-abort.js";
+import { countOrInfinity, ENVIRONMENT, type Environment, LazyCall, type Policy, type Work } from "./policy.js";
+
+export interface BulkheadOptions extends Environment {
+  /** Calls that may run at once. */
+  limit: number;
+  /** Calls that may wait for a slot, oldest first; `Infinity` is allowed. Default: 0. */
+  queue?: number;
+}
+
+export interface BulkheadEvents {
+  refused: { running: number; queued: number };
+}
+
+/** A link in a ring, so that an aborted call leaves from the middle in constant time. */
+class Waiter {
+  previous: Waiter = this;
+  next: Waiter = this;
+  start: (() => void) | undefined;
+}
+
+export class Bulkhead implements Policy {
+  readonly #events = new Emitter<BulkheadEvents>();
+  readonly #limit: number;
+  readonly #maxQueued: number;
+  /** Stands for no call: after it comes the oldest waiter, and before it the newest. */
+  readonly #ring = new Waiter();
+  #running = 0;
+  #queued = 0;
+
+  constructor(options: BulkheadOptions) {
+    refuseUnknownOptions("bulkhead", options, ["limit", "queue", ...ENVIRONMENT]);
+    this.#limit = wholeNumber("limit", options.limit, 1);
+    this.#maxQueued = countOrInfinity("queue", options.queue ?? 0, 0);
+  }
+
+  get running(): number {
+    return this.#running;
+  }
+
+  get queued(): number {
+    return this.#queued;
+  }
+
+  on<Name extends keyof BulkheadEvents>(name: Name, listener: (event: BulkheadEvents[Name]) => unknown): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** Starts `fn` before returning if a slot is free. The slot is held until `fn` settles, even after an abort. */
+  execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> {
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    if (this.#running < this.#limit) return this.#run(fn, signal);
+    if (this.#queued < this.#maxQueued) return this.#enqueue(fn, signal);
+    return Promise.reject(this.#refuse());
+  }
+
+  #run<Value>(fn: Work<Value>, signal: AbortSignal | undefined): Promise<Value> {
+    this.#running++;
+    let result: Promise<Value>;
+    try {
+      result = Promise.resolve(fn(new LazyCall(signal)));
+    } catch (error) {
+      // Releasing here and now would recurse through a queue of functions that all throw.
+      result = Promise.reject(error);
+    }
+    return result.then(this.#releaseAndReturn, this.#releaseAndThrow);
+  }
+
+  readonly #releaseAndReturn = <Value>(value: Value): Value => {
+    this.#release();
+    return value;
+  };
+
+  readonly #releaseAndThrow = (error: unknown): never => {
+    this.#release();
+    throw error;
+  };
+
+  #release(): void {
+    this.#running--;
+    this.#ring.next.start?.();
+  }
+
+  #enqueue<Value>(fn: Work<Value>, signal: AbortSignal | undefined): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      const waiter = new Waiter();
+      const stopListening =
+        signal &&
+        onAbort(signal, () => {
+          this.#unlink(waiter);
+          reject(signal.reason);
+        });
+      waiter.start = () => {
+        stopListening?.();
+        this.#unlink(waiter);
+        resolve(this.#run(fn, signal));
+      };
+      this.#append(waiter);
+    });
+  }
+
+  #append(waiter: Waiter): void {
+    waiter.previous = this.#ring.previous;
+    waiter.next = this.#ring;
+    waiter.previous.next = waiter;
+    this.#ring.previous = waiter;
+    this.#queued++;
+  }
+
+  #unlink(waiter: Waiter): void {
+    waiter.previous.next = waiter.next;
+    waiter.next.previous = waiter.previous;
+    this.#queued--;
+  }
+
+  #refuse(): WatchbillError {
+    const load = { running: this.#running, queued: this.#queued };
+    this.#events.emit("refused", load);
+    return new WatchbillError("BULKHEAD_FULL", {
+      message: `The bulkhead is full (${load.running} running, ${load.queued} queued), so the call was not made.`,
+      remedy: "Try again later, or raise `limit` or `queue`.",
+      details: load,
+    });
+  }
+}
+
+/** Limits how many calls run at once, so that one slow service cannot take up the whole process. */
+export function bulkhead(options: BulkheadOptions): Bulkhead {
+  return new Bulkhead(options);
+}

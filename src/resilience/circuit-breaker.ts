@@ -1,0 +1,177 @@
+import { type Clock, realClock } from "../base/clock.js";
+import { type Duration, formatDuration, toMs } from "../base/duration.js";
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { WatchbillError } from "../base/errors.js";
+import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { onAbort } from "./on-abort.js";
+import {
+  ENVIRONMENT,
+  type Environment,
+  type ErrorFilter,
+  errorFilter,
+  LazyCall,
+  type Policy,
+  positiveMs,
+  type Work,
+} from "./policy.js";
+import { ConsecutiveFailures, type FailureRate, FailureShare, type TripRule } from "./trip-rules.js";
+
+export type BreakerState = "closed" | "open" | "half-open";
+
+export interface CircuitBreakerOptions extends Environment {
+  /** Opens after this many failures in a row. Default: 5, unless `failureRate` is given. */
+  consecutiveFailures?: number;
+  /** Opens when this share of recent calls has failed. With both rules, either opens the breaker. */
+  failureRate?: FailureRate;
+  /** How long it stays open. Default: 10 s. */
+  coolDown?: Duration;
+  /** Calls let through when half-open. All must succeed. Default: 1. */
+  trials?: number;
+  /** A trial that takes longer gives its place to another call. Default: 1 minute. */
+  trialTimeout?: Duration;
+  /** Which errors are failures. Any other shows that the service answers, so it is a success. Default: all. */
+  when?: ErrorFilter;
+}
+
+export interface CircuitBreakerEvents {
+  /** `error` is the failure that opened the breaker. */
+  change: { state: BreakerState; previous: BreakerState; error?: unknown };
+  success: { durationMs: number };
+  failure: { durationMs: number; error: unknown };
+  refused: { state: BreakerState };
+}
+
+/** One stay in a state. A call's outcome counts only in the phase that admitted it. */
+type Phase =
+  | { readonly state: "closed" }
+  | { readonly state: "open"; readonly untilMs: number }
+  | { readonly state: "half-open"; readonly trials: Set<Ticket>; passed: number };
+
+interface Ticket {
+  readonly phase: Phase;
+  readonly startedAtMs: number;
+}
+
+const OPTIONS = ["consecutiveFailures", "failureRate", "coolDown", "trials", "trialTimeout", "when", ...ENVIRONMENT];
+
+/** It sets no timer, so it needs no stopping: a cool-down ends when a call or `state` next looks. */
+export class CircuitBreaker implements Policy {
+  readonly #events = new Emitter<CircuitBreakerEvents>();
+  readonly #rules: TripRule[] = [];
+  readonly #coolDownMs: number;
+  readonly #trials: number;
+  readonly #trialTimeoutMs: number;
+  readonly #when: ErrorFilter;
+  readonly #clock: Clock;
+  #phase: Phase = { state: "closed" };
+  #openedBy: unknown;
+
+  constructor(options: CircuitBreakerOptions) {
+    refuseUnknownOptions("circuitBreaker", options, OPTIONS);
+    const { failureRate, consecutiveFailures = failureRate === undefined ? 5 : undefined } = options;
+    if (consecutiveFailures !== undefined) this.#rules.push(new ConsecutiveFailures(consecutiveFailures));
+    if (failureRate !== undefined) this.#rules.push(new FailureShare(failureRate));
+    this.#coolDownMs = toMs(options.coolDown ?? "10s", "coolDown");
+    this.#trials = wholeNumber("trials", options.trials ?? 1, 1);
+    this.#trialTimeoutMs = positiveMs(options.trialTimeout ?? "1m", "trialTimeout");
+    this.#when = errorFilter(options.when);
+    this.#clock = options.clock ?? realClock;
+  }
+
+  get state(): BreakerState {
+    return this.#phaseAt(this.#clock.now()).state;
+  }
+
+  on<Name extends keyof CircuitBreakerEvents>(
+    name: Name,
+    listener: (event: CircuitBreakerEvents[Name]) => unknown,
+  ): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** Rejects with `BREAKER_OPEN`, without calling `fn`, while open or while all trials are taken. */
+  async execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> {
+    signal?.throwIfAborted();
+    const ticket = this.#admit();
+    const trials = ticket.phase.state === "half-open" ? ticket.phase.trials : undefined;
+    // An aborted trial gives up its place at once, since `fn` may ignore the signal.
+    const stopListening = trials && signal && onAbort(signal, () => trials.delete(ticket));
+    try {
+      const value = await fn(new LazyCall(signal));
+      this.#record(ticket, false);
+      return value;
+    } catch (error) {
+      // That the caller gave up says nothing about the service.
+      if (!signal?.aborted) this.#record(ticket, this.#when(error), error);
+      throw error;
+    } finally {
+      stopListening?.();
+      trials?.delete(ticket);
+    }
+  }
+
+  #phaseAt(nowMs: number): Phase {
+    if (this.#phase.state === "open" && nowMs >= this.#phase.untilMs) {
+      this.#enter({ state: "half-open", trials: new Set(), passed: 0 });
+    }
+    return this.#phase;
+  }
+
+  #admit(): Ticket {
+    const nowMs = this.#clock.now();
+    const phase = this.#phaseAt(nowMs);
+    const ticket = { phase, startedAtMs: nowMs };
+    if (phase.state === "closed") return ticket;
+    if (phase.state === "open") throw this.#refuse(phase.untilMs - nowMs);
+    for (const trial of phase.trials) {
+      if (nowMs - trial.startedAtMs >= this.#trialTimeoutMs) phase.trials.delete(trial);
+    }
+    if (phase.passed + phase.trials.size >= this.#trials) throw this.#refuse(undefined);
+    phase.trials.add(ticket);
+    return ticket;
+  }
+
+  #record(ticket: Ticket, failed: boolean, error?: unknown): void {
+    const nowMs = this.#clock.now();
+    const durationMs = nowMs - ticket.startedAtMs;
+    if (failed) this.#events.emit("failure", { durationMs, error });
+    else if (this.#events.hasListeners("success")) this.#events.emit("success", { durationMs });
+
+    const { phase } = ticket;
+    if (phase !== this.#phase) return;
+    if (phase.state !== "half-open") {
+      if (this.#rules.some((rule) => rule.record(failed, nowMs))) this.#open(nowMs, error);
+    } else if (phase.trials.delete(ticket)) {
+      if (failed) this.#open(nowMs, error);
+      else if (++phase.passed === this.#trials) this.#enter({ state: "closed" });
+    }
+  }
+
+  #open(nowMs: number, error: unknown): void {
+    for (const rule of this.#rules) rule.reset();
+    this.#openedBy = error;
+    this.#enter({ state: "open", untilMs: nowMs + this.#coolDownMs });
+  }
+
+  #enter(phase: Phase): void {
+    const change = { state: phase.state, previous: this.#phase.state };
+    this.#phase = phase;
+    this.#events.emit("change", phase.state === "open" ? { ...change, error: this.#openedBy } : change);
+  }
+
+  #refuse(retryAfterMs: number | undefined): WatchbillError {
+    const { state } = this.#phase;
+    this.#events.emit("refused", { state });
+    return new WatchbillError("BREAKER_OPEN", {
+      message: `The circuit breaker is ${state} after repeated failures, so the call was not made.`,
+      remedy: `Try again ${retryAfterMs ? `in ${formatDuration(retryAfterMs)}` : "once its trial calls have ended"}.`,
+      details: { state, retryAfterMs },
+      cause: this.#openedBy,
+    });
+  }
+}
+
+/** Stops calling a service that keeps failing, and tries it again after a while. */
+export function circuitBreaker(options: CircuitBreakerOptions = {}): CircuitBreaker {
+  return new CircuitBreaker(options);
+}

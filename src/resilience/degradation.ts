@@ -1,0 +1,194 @@
+import { type Cancel, type Clock, every, realClock } from "../base/clock.js";
+import { type Duration, toMs } from "../base/duration.js";
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { WatchbillError } from "../base/errors.js";
+import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { callable, ENVIRONMENT, type Environment, LazyCall, type Policy, positiveMs, type Work } from "./policy.js";
+
+/** From best to worst. */
+export const LEVELS = ["normal", "partial", "minimal", "maintenance"] as const;
+export type Level = (typeof LEVELS)[number];
+
+/** Whether `level` is `threshold` or worse. */
+export function isAtLeast(level: Level, threshold: Level): boolean {
+  return LEVELS.indexOf(level) >= LEVELS.indexOf(threshold);
+}
+
+type Condition = () => boolean | PromiseLike<boolean>;
+
+export interface DegradationSignal {
+  name: string;
+  /** While the signal is raised, the level is this or worse. */
+  level: Level;
+  /** Whether there is trouble. Throwing, or giving no answer by the next check, counts as yes. */
+  when: Condition;
+  /** Whether the trouble is over, if that takes more than `when` being false: a lower threshold, say. */
+  until?: Condition;
+}
+
+export interface DegradationOptions extends Environment {
+  /** Starts with this level set by hand. */
+  level?: Level;
+  signals?: readonly DegradationSignal[];
+  /** How often signals are checked. Default: 1 s. */
+  interval?: Duration;
+  /** How long trouble must last to raise a signal. Default: 0. */
+  degradeAfter?: Duration;
+  /** How long trouble must be over to lower a signal. Default: 30 s. */
+  recoverAfter?: Duration;
+}
+
+export interface DegradationEvents {
+  /** `causes` names the raised signals, and is empty for a level set by hand. */
+  change: { level: Level; previous: Level; causes: string[] };
+  "signal-error": { name: string; error: unknown };
+  refused: { feature: string; level: Level };
+}
+
+/** A policy that refuses calls with `DEGRADED` while the level is worse than the feature needs. */
+export interface Feature extends Policy {
+  readonly enabled: boolean;
+}
+
+interface Watched {
+  readonly signal: DegradationSignal;
+  raised: boolean;
+  checking: boolean;
+  /** Since when every reading has contradicted `raised`. */
+  contradictedAtMs: number | undefined;
+}
+
+const OPTIONS = ["level", "signals", "interval", "degradeAfter", "recoverAfter", ...ENVIRONMENT];
+
+export class Degradation {
+  readonly #events = new Emitter<DegradationEvents>();
+  readonly #watched: readonly Watched[];
+  readonly #degradeAfterMs: number;
+  readonly #recoverAfterMs: number;
+  readonly #clock: Clock;
+  #stopChecking: Cancel | undefined;
+  #byHand: Level | undefined;
+  #level: Level;
+
+  constructor(options: DegradationOptions) {
+    refuseUnknownOptions("degradation", options, OPTIONS);
+    const { level, signals = [] } = options;
+    if (!Array.isArray(signals)) throw invalidOption("signals", signals, "an array of { name, level, when }");
+    this.#watched = signals.map(watch);
+    this.#byHand = level === undefined ? undefined : choice("level", level, LEVELS);
+    this.#level = this.#byHand ?? "normal";
+    this.#degradeAfterMs = toMs(options.degradeAfter ?? 0, "degradeAfter");
+    this.#recoverAfterMs = toMs(options.recoverAfter ?? "30s", "recoverAfter");
+    this.#clock = options.clock ?? realClock;
+    const intervalMs = positiveMs(options.interval ?? "1s", "interval");
+    if (signals.length === 0) return;
+    this.#stopChecking = every(this.#clock, intervalMs, () => {
+      for (const watched of this.#watched) void this.#check(watched);
+    });
+  }
+
+  get level(): Level {
+    return this.#level;
+  }
+
+  /** Whether the level is `needs` or better. */
+  allows(needs: Level): boolean {
+    return isAtLeast(choice("needs", needs, LEVELS), this.#level);
+  }
+
+  /** A level set by hand overrides the signals, until `"auto"` hands control back to them. */
+  set(level: Level | "auto"): void {
+    choice("level", level, [...LEVELS, "auto"]);
+    this.#byHand = level === "auto" ? undefined : level;
+    this.#update();
+  }
+
+  /** Declares a feature that works at the level `needs` or better. */
+  feature(name: string, needs: Level): Feature {
+    label("name", name);
+    choice("needs", needs, LEVELS);
+    const enabled = (): boolean => isAtLeast(needs, this.#level);
+    return {
+      get enabled() {
+        return enabled();
+      },
+      execute: async <Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> => {
+        signal?.throwIfAborted();
+        if (!enabled()) throw this.#refuse(name, needs);
+        return fn(new LazyCall(signal));
+      },
+    };
+  }
+
+  on<Name extends keyof DegradationEvents>(
+    name: Name,
+    listener: (event: DegradationEvents[Name]) => unknown,
+  ): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** Stops checking signals, whose timer would keep the process alive. The level stays as it is. */
+  stop(): void {
+    this.#stopChecking?.();
+    this.#stopChecking = undefined;
+  }
+
+  async #check(watched: Watched): Promise<void> {
+    // A check that hangs is trouble, and starting another beside it would add to the trouble.
+    if (watched.checking) return this.#note(watched, true);
+    const { name, when, until } = watched.signal;
+    let trouble = true;
+    watched.checking = true;
+    try {
+      trouble = Boolean(watched.raised && until ? !(await until()) : await when());
+    } catch (error) {
+      this.#events.emit("signal-error", { name, error });
+    }
+    watched.checking = false;
+    if (this.#stopChecking) this.#note(watched, trouble);
+  }
+
+  #note(watched: Watched, trouble: boolean): void {
+    const nowMs = this.#clock.now();
+    if (trouble !== watched.raised) {
+      watched.contradictedAtMs ??= nowMs;
+      if (nowMs - watched.contradictedAtMs < (trouble ? this.#degradeAfterMs : this.#recoverAfterMs)) return;
+      watched.raised = trouble;
+      this.#update();
+    }
+    watched.contradictedAtMs = undefined;
+  }
+
+  #update(): void {
+    const raised = this.#byHand ? [] : this.#watched.filter(({ raised }) => raised).map(({ signal }) => signal);
+    const worst = LEVELS.findLast((level) => raised.some((signal) => signal.level === level));
+    const previous = this.#level;
+    this.#level = this.#byHand ?? worst ?? "normal";
+    if (this.#level === previous) return;
+    this.#events.emit("change", { level: this.#level, previous, causes: raised.map(({ name }) => name) });
+  }
+
+  #refuse(feature: string, needs: Level): WatchbillError {
+    const level = this.#level;
+    this.#events.emit("refused", { feature, level });
+    return new WatchbillError("DEGRADED", {
+      message: `${JSON.stringify(feature)} is off while the level is ${level}, so the call was not made.`,
+      remedy: `Try again once the level is back to ${needs}.`,
+      details: { feature, needs, level },
+    });
+  }
+}
+
+function watch(signal: DegradationSignal): Watched {
+  refuseUnknownOptions("A signal", signal, ["name", "level", "when", "until"]);
+  label("name", signal.name);
+  choice("level", signal.level, LEVELS);
+  callable("when", signal.when);
+  if (signal.until !== undefined) callable("until", signal.until);
+  return { signal, raised: false, checking: false, contradictedAtMs: undefined };
+}
+
+/** A service level that is set by hand or follows signals, and by which features are switched off. */
+export function degradation(options: DegradationOptions = {}): Degradation {
+  return new Degradation(options);
+}

@@ -1,0 +1,103 @@
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { WatchbillError } from "../base/errors.js";
+import { invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import {
+  type Call,
+  callable,
+  ENVIRONMENT,
+  type Environment,
+  type ErrorFilter,
+  errorFilter,
+  LazyCall,
+  type Work,
+} from "./policy.js";
+
+export interface Rung<Name extends string = string, Value = unknown> {
+  readonly name: Name;
+  /** `error` is what the rung above threw. */
+  readonly run: Work<Value, Call & { readonly error: unknown }>;
+}
+
+export interface Answer<Value, Name extends string = string> {
+  readonly value: Value;
+  /** Who answered. The function given to `execute` is `"primary"`. */
+  readonly rung: Name | "primary";
+  /** What the rungs above it threw, in order. */
+  readonly errors: readonly unknown[];
+}
+
+export interface FallbackOptions extends Environment {
+  /** Which errors lead to the next rung. Any other is rethrown. Default: all. */
+  when?: ErrorFilter;
+}
+
+export interface FallbackEvents {
+  failure: { rung: string; error: unknown };
+  answer: { rung: string };
+}
+
+type ValueOf<Spare extends Rung> = Awaited<ReturnType<Spare["run"]>>;
+
+export class Fallback<Spare, Name extends string = string> {
+  readonly #events = new Emitter<FallbackEvents>();
+  readonly #rungs: readonly Rung<Name, Spare>[];
+  readonly #when: ErrorFilter;
+
+  constructor(rungs: readonly Rung<Name, Spare>[], options: FallbackOptions) {
+    if (!Array.isArray(rungs)) throw invalidOption("rungs", rungs, "an array of { name, run }");
+    const names = new Set(["primary"]);
+    for (const rung of rungs) {
+      refuseUnknownOptions("A rung", rung, ["name", "run"]);
+      callable("run", rung.run);
+      if (names.has(label("name", rung.name))) {
+        throw invalidOption("name", rung.name, 'each rung a name of its own, other than "primary"');
+      }
+      names.add(rung.name);
+    }
+    refuseUnknownOptions("fallback", options, ["when", ...ENVIRONMENT]);
+    this.#rungs = [...rungs];
+    this.#when = errorFilter(options.when);
+  }
+
+  on<Event extends keyof FallbackEvents>(
+    name: Event,
+    listener: (event: FallbackEvents[Event]) => unknown,
+  ): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** Tries `fn`, then each rung in order. Rejects with `FALLBACK_EXHAUSTED` if none answers. */
+  async execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Answer<Value | Spare, Name>> {
+    signal?.throwIfAborted();
+    const chain: Rung<Name | "primary", Value | Spare>[] = [{ name: "primary", run: fn }, ...this.#rungs];
+    const errors: unknown[] = [];
+    for (const { name: rung, run } of chain) {
+      try {
+        const value = await run(Object.assign(new LazyCall(signal), { error: errors.at(-1) }));
+        this.#events.emit("answer", { rung });
+        return { value, rung, errors };
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!this.#when(error)) throw error;
+        errors.push(error);
+        this.#events.emit("failure", { rung, error });
+      }
+    }
+    const rungs = chain.map(({ name }) => name);
+    throw new WatchbillError("FALLBACK_EXHAUSTED", {
+      message: `Every rung of the fallback chain failed: ${rungs.join(", ")}.`,
+      remedy: "`details.errors` has each one's error. End the chain with a rung that cannot fail.",
+      details: { rungs, errors },
+      cause: errors[0],
+    });
+  }
+}
+
+/** An ordered chain of other ways to answer when a call fails. */
+export function fallback<const Rungs extends readonly Rung[]>(
+  rungs: Rungs,
+  options?: FallbackOptions,
+): Fallback<ValueOf<Rungs[number]>, Rungs[number]["name"]>;
+export function fallback(rungs: readonly Rung[], options: FallbackOptions = {}): Fallback<unknown> {
+  return new Fallback(rungs, options);
+}

@@ -1,0 +1,27 @@
+import type { Cancel } from "../base/clock.js";
+
+const waiting = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notify(this: AbortSignal): void {
+  const callbacks = waiting.get(this) ?? [];
+  waiting.delete(this);
+  for (const callback of callbacks) callback();
+}
+
+/**
+ * Calls `callback` when a signal that has not aborted yet does so. All callbacks of a signal share one listener:
+ * Node walks a signal's listeners on each add and remove, and warns of a leak at the eleventh.
+ */
+export function onAbort(signal: AbortSignal, callback: () => void): Cancel {
+  const callbacks = waiting.get(signal) ?? new Set();
+  if (callbacks.size === 0) {
+    waiting.set(signal, callbacks);
+    signal.addEventListener("abort", notify, { once: true });
+  }
+  callbacks.add(callback);
+  return () => {
+    if (!callbacks.delete(callback) || callbacks.size > 0) return;
+    waiting.delete(signal);
+    signal.removeEventListener("abort", notify);
+  };
+}

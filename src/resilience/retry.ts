@@ -1,0 +1,146 @@
+import { type Clock, realClock } from "../base/clock.js";
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { realRandom } from "../base/random.js";
+import { type Backoff, backoffDelays } from "./backoff.js";
+import { onAbort } from "./on-abort.js";
+import {
+  type Call,
+  countOrInfinity,
+  ENVIRONMENT,
+  type Environment,
+  type ErrorFilter,
+  errorFilter,
+  LazyCall,
+  type Policy,
+  share,
+  type Work,
+} from "./policy.js";
+
+/** Limits the retries of all calls together, so that an outage does not multiply the load on its cause. */
+export interface RetryBudget {
+  /** Retries that each call earns. Default: 0.2. */
+  ratio?: number;
+  /** Retries that can be saved up, and are there at the start. Default: 10. */
+  burst?: number;
+}
+
+export interface RetryOptions extends Environment {
+  /** Tries after the first; `Infinity` is allowed. Default: 3. */
+  retries?: number;
+  backoff?: Backoff;
+  /** Which errors are worth another try. Default: all. */
+  when?: ErrorFilter;
+  budget?: RetryBudget;
+}
+
+export interface Attempt extends Call {
+  /** 1 on the first try. */
+  readonly attempt: number;
+}
+
+export interface RetryEvents {
+  retry: { error: unknown; attempt: number; delayMs: number };
+  "gave-up": { error: unknown; attempt: number; reason: "retries" | "budget" };
+}
+
+class LazyAttempt extends LazyCall implements Attempt {
+  readonly attempt: number;
+
+  constructor(signal: AbortSignal | undefined, attempt: number) {
+    super(signal);
+    this.attempt = attempt;
+  }
+}
+
+// The balance is kept in whole millionths: ten deposits of 0.1 would add up to less than 1.
+const ONE_RETRY = 1_000_000;
+
+class Budget {
+  readonly #deposit: number;
+  readonly #most: number;
+  #balance: number;
+
+  constructor(options: RetryBudget) {
+    refuseUnknownOptions("budget", options, ["ratio", "burst"]);
+    this.#deposit = Math.round(share("budget.ratio", options.ratio ?? 0.2) * ONE_RETRY);
+    this.#most = wholeNumber("budget.burst", options.burst ?? 10, 1) * ONE_RETRY;
+    this.#balance = this.#most;
+  }
+
+  earn(): void {
+    this.#balance = Math.min(this.#most, this.#balance + this.#deposit);
+  }
+
+  trySpend(): boolean {
+    if (this.#balance < ONE_RETRY) return false;
+    this.#balance -= ONE_RETRY;
+    return true;
+  }
+}
+
+export class Retry implements Policy<Attempt> {
+  readonly #events = new Emitter<RetryEvents>();
+  readonly #retries: number;
+  readonly #delayMs: (failures: number) => number;
+  readonly #when: ErrorFilter;
+  readonly #budget: Budget | undefined;
+  readonly #clock: Clock;
+
+  constructor(options: RetryOptions) {
+    refuseUnknownOptions("retry", options, ["retries", "backoff", "when", "budget", ...ENVIRONMENT]);
+    this.#retries = countOrInfinity("retries", options.retries ?? 3, 0);
+    this.#delayMs = backoffDelays(options.backoff ?? {}, options.random ?? realRandom);
+    this.#when = errorFilter(options.when);
+    this.#budget = options.budget === undefined ? undefined : new Budget(options.budget);
+    this.#clock = options.clock ?? realClock;
+  }
+
+  on<Name extends keyof RetryEvents>(name: Name, listener: (event: RetryEvents[Name]) => unknown): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** Rejects with the last error on giving up, and with the signal's reason on abort. */
+  async execute<Value>(fn: Work<Value, Attempt>, signal?: AbortSignal): Promise<Value> {
+    signal?.throwIfAborted();
+    this.#budget?.earn();
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await fn(new LazyAttempt(signal, attempt));
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!this.#when(error) || !this.#mayRetry(error, attempt)) throw error;
+        const delayMs = this.#delayMs(attempt);
+        this.#events.emit("retry", { error, attempt, delayMs });
+        await this.#pause(delayMs, signal);
+        signal?.throwIfAborted();
+      }
+    }
+  }
+
+  #mayRetry(error: unknown, attempt: number): boolean {
+    const usedUp = attempt > this.#retries;
+    if (!usedUp && (this.#budget?.trySpend() ?? true)) return true;
+    this.#events.emit("gave-up", { error, attempt, reason: usedUp ? "retries" : "budget" });
+    return false;
+  }
+
+  /** Ends early on abort. Unlike `sleep`, it lets thousands of calls wait on one signal. */
+  #pause(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
+    return new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      const wake = (): void => {
+        cancelTimer();
+        stopListening?.();
+        resolve();
+      };
+      const cancelTimer = this.#clock.after(delayMs, wake);
+      const stopListening = signal && onAbort(signal, wake);
+    });
+  }
+}
+
+/** Tries again after a failure, with exponential backoff and jitter. */
+export function retry(options: RetryOptions = {}): Retry {
+  return new Retry(options);
+}

@@ -1,0 +1,63 @@
+import { type Clock, realClock } from "../base/clock.js";
+import { type Duration, formatDuration } from "../base/duration.js";
+import { Emitter, type Unsubscribe } from "../base/emitter.js";
+import { WatchbillError } from "../base/errors.js";
+import { refuseUnknownOptions } from "../base/options.js";
+import { onAbort } from "./on-abort.js";
+import { ENVIRONMENT, type Environment, type Policy, positiveMs, type Work } from "./policy.js";
+
+export interface TimeoutEvents {
+  timeout: { timeoutMs: number };
+}
+
+export class Timeout implements Policy {
+  readonly #events = new Emitter<TimeoutEvents>();
+  readonly #timeoutMs: number;
+  readonly #clock: Clock;
+
+  constructor(duration: Duration, options: Environment) {
+    this.#timeoutMs = positiveMs(duration, "timeout");
+    refuseUnknownOptions("timeout", options, ENVIRONMENT);
+    this.#clock = options.clock ?? realClock;
+  }
+
+  on<Name extends keyof TimeoutEvents>(name: Name, listener: (event: TimeoutEvents[Name]) => unknown): Unsubscribe {
+    return this.#events.on(name, listener);
+  }
+
+  /** At the deadline, or on abort, it aborts the signal of `fn` and rejects without waiting for `fn` to notice. */
+  execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      const controller = new AbortController();
+      const cleanUp = (): void => {
+        cancelTimer();
+        stopListening?.();
+      };
+      const abandon = (reason: unknown): void => {
+        cleanUp();
+        reject(reason);
+        controller.abort(reason);
+      };
+      const cancelTimer = this.#clock.after(this.#timeoutMs, () => abandon(this.#expire()));
+      const stopListening = signal && onAbort(signal, () => abandon(signal.reason));
+      const call = async (): Promise<Value> => fn({ signal: controller.signal });
+      call().finally(cleanUp).then(resolve, reject);
+    });
+  }
+
+  #expire(): WatchbillError {
+    const details = { timeoutMs: this.#timeoutMs };
+    this.#events.emit("timeout", details);
+    return new WatchbillError("TIMEOUT", {
+      message: `The call took longer than ${formatDuration(this.#timeoutMs)}; it may still take effect.`,
+      remedy: "Repeat it only if that is safe, or allow it more time.",
+      details,
+    });
+  }
+}
+
+/** Gives a call a deadline. */
+export function timeout(duration: Duration, options: Environment = {}): Timeout {
+  return new Timeout(duration, options);
+}
