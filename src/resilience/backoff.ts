@@ -15,10 +15,10 @@ export interface Backoff {
 }
 
 /** Checks `backoff` once. The result gives whole milliseconds to wait after the 1st, 2nd... failure. */
-export function backoffDelays(backoff: Backoff, random: Random): (failures: number) => number {
+export function backoffDelays(backoff: Backoff, random: Random, defaultMaxMs = 30_000): (failures: number) => number {
   refuseUnknownOptions("backoff", backoff, ["initial", "max", "factor", "jitter"]);
   const initialMs = toMs(backoff.initial ?? 100, "backoff.initial");
-  const maxMs = toMs(backoff.max ?? Math.max(initialMs, 30_000), "backoff.max");
+  const maxMs = toMs(backoff.max ?? Math.max(initialMs, defaultMaxMs), "backoff.max");
   const jitter = share("backoff.jitter", backoff.jitter ?? 0.5);
   const factor = backoff.factor ?? 2;
   if (!Number.isFinite(factor) || factor < 1) throw invalidOption("backoff.factor", factor, "a number from 1 up");

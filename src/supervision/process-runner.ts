@@ -1,0 +1,81 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import type { Socket } from "node:net";
+import { fileURLToPath } from "node:url";
+import { BEAT_FD } from "./beat-pipe.js";
+import { isNote, type Orders } from "./module-child.js";
+import type { Runner } from "./runner.js";
+import type { ProcessChild } from "./types.js";
+
+export function processRunner(spec: ProcessChild, orders: Orders): Runner {
+  return (reports) => {
+    const main = fileURLToPath(new URL("./process-main.js", import.meta.url));
+    const args = [...(spec.execArgv ?? []), main, fileURLToPath(orders.module), ...(spec.args ?? [])];
+    const child = spawn(process.execPath, args, {
+      env: { ...process.env, ...spec.env, WATCHBILL_ORDERS: JSON.stringify(orders) },
+      stdio: ["ignore", "inherit", "inherit", "pipe", "ipc"],
+      serialization: "advanced",
+      // A process group of its own: Ctrl-C in a terminal then reaches only the supervisor, which stops it in order.
+      detached: true,
+      windowsHide: true,
+    });
+    let thrown: { error: unknown } | undefined;
+    child.on("error", (error) => {
+      thrown ??= { error };
+    });
+    child.on("message", (message) => {
+      if (!isNote(message)) reports.message(message);
+      else if (message["watchbill.note"] === "error") thrown = { error: message.error };
+      else reports.ready();
+    });
+    // Unlike "exit", this comes after the child's last message, and also when it could not be spawned.
+    child.on("close", (code, signal) => {
+      if (code === 0) reports.ended({ reason: "normal", code });
+      else reports.ended({ reason: "crashed", code: code ?? undefined, signal: signal ?? undefined, ...thrown });
+    });
+
+    const { pid } = child;
+    if (pid === undefined) return { stop() {} };
+    const beats = child.stdio[BEAT_FD] as Socket;
+    beats.on("data", () => reports.beat()).on("error", ignore);
+    const guard = guardAgainstOrphans(pid);
+    child.on("exit", () => {
+      killGroup(pid);
+      guard.kill("SIGKILL");
+      beats.destroy();
+    });
+    return {
+      pid,
+      stop: () => child.kill("SIGTERM"),
+      kill: () => child.kill("SIGKILL"),
+      // A child that is dying cannot be reached, and its exit says so.
+      send: (message) => child.send(message as object, ignore),
+      release() {
+        for (const handle of [child, child.channel, beats, guard]) handle?.unref();
+      },
+    };
+  };
+}
+
+function ignore(): void {}
+
+/** Ends whatever the child started and left behind. */
+function killGroup(pid: number): void {
+  try {
+    process.kill(-pid, "SIGKILL");
+  } catch {
+    // The group is empty, as it should be.
+  }
+}
+
+/**
+ * Kills the child's group when this process dies, however it dies: the kernel then closes the pipe that `read` waits
+ * on. The child cannot see to that itself while it is frozen or its event loop is blocked. Where there is no shell,
+ * the child's own watch on its pipe has to do.
+ */
+function guardAgainstOrphans(pid: number): ChildProcess {
+  const script = 'trap "" HUP INT TERM; read -r _; kill -s KILL -- "-$1"';
+  return spawn("/bin/sh", ["-c", script, "watchbill-guard", String(pid)], {
+    stdio: ["pipe", "ignore", "ignore"],
+    detached: true,
+  }).on("error", ignore);
+}
