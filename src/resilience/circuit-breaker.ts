@@ -1,7 +1,7 @@
 import { type Clock, realClock } from "../base/clock.js";
 import { type Duration, formatDuration, toMs } from "../base/duration.js";
 import { Emitter, type Unsubscribe } from "../base/emitter.js";
-import { WatchbillError } from "../base/errors.js";
+import { hasCode, WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { onAbort } from "./on-abort.js";
 import {
@@ -93,20 +93,36 @@ export class CircuitBreaker implements Policy {
   async execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> {
     signal?.throwIfAborted();
     const ticket = this.#admit();
-    const trials = ticket.phase.state === "half-open" ? ticket.phase.trials : undefined;
-    // An aborted trial gives up its place at once, since `fn` may ignore the signal.
-    const stopListening = trials && signal && onAbort(signal, () => trials.delete(ticket));
+    // At once, since `fn` may ignore the signal.
+    const stopListening = signal && onAbort(signal, () => this.#abandon(ticket, signal.reason));
     try {
       const value = await fn(new LazyCall(signal));
-      this.#record(ticket, false);
+      if (!signal?.aborted) this.#record(ticket, false);
       return value;
     } catch (error) {
-      // That the caller gave up says nothing about the service.
-      if (!signal?.aborted) this.#record(ticket, this.#when(error), error);
+      if (!signal?.aborted) this.#record(ticket, this.#isFailure(error), error);
       throw error;
     } finally {
       stopListening?.();
-      trials?.delete(ticket);
+    }
+  }
+
+  /**
+   * That a caller gave up says nothing about the service, unless its deadline passed: a service that only ever hangs
+   * must open the breaker too, also under a timeout that is outside of it.
+   */
+  #abandon(ticket: Ticket, reason: unknown): void {
+    const timedOut = hasCode(reason, "TIMEOUT") || (reason instanceof Error && reason.name === "TimeoutError");
+    if (timedOut && this.#isFailure(reason)) this.#record(ticket, true, reason);
+    else if (ticket.phase.state === "half-open") ticket.phase.trials.delete(ticket);
+  }
+
+  #isFailure(error: unknown): boolean {
+    try {
+      return this.#when(error);
+    } catch {
+      // Such as `error.response.status` on an error with no response. What the filter did not foresee is no success.
+      return true;
     }
   }
 

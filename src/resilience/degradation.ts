@@ -1,9 +1,10 @@
-import { type Cancel, type Clock, every, realClock } from "../base/clock.js";
+import { type Clock, every, realClock } from "../base/clock.js";
 import { type Duration, toMs } from "../base/duration.js";
 import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { callable, ENVIRONMENT, type Environment, LazyCall, type Policy, positiveMs, type Work } from "./policy.js";
+import { type Timeout, timeout } from "./timeout.js";
 
 /** From best to worst. */
 export const LEVELS = ["normal", "partial", "minimal", "maintenance"] as const;
@@ -14,7 +15,7 @@ export function isAtLeast(level: Level, threshold: Level): boolean {
   return LEVELS.indexOf(level) >= LEVELS.indexOf(threshold);
 }
 
-type Condition = () => boolean | PromiseLike<boolean>;
+type Condition = Work<boolean>;
 
 export interface DegradationSignal {
   name: string;
@@ -53,7 +54,6 @@ export interface Feature extends Policy {
 interface Watched {
   readonly signal: DegradationSignal;
   raised: boolean;
-  checking: boolean;
   /** Since when every reading has contradicted `raised`. */
   contradictedAtMs: number | undefined;
 }
@@ -66,7 +66,8 @@ export class Degradation {
   readonly #degradeAfterMs: number;
   readonly #recoverAfterMs: number;
   readonly #clock: Clock;
-  #stopChecking: Cancel | undefined;
+  readonly #deadline: Timeout;
+  readonly #stopping = new AbortController();
   #byHand: Level | undefined;
   #level: Level;
 
@@ -81,10 +82,12 @@ export class Degradation {
     this.#recoverAfterMs = toMs(options.recoverAfter ?? "30s", "recoverAfter");
     this.#clock = options.clock ?? realClock;
     const intervalMs = positiveMs(options.interval ?? "1s", "interval");
+    this.#deadline = timeout(intervalMs, { clock: this.#clock });
     if (signals.length === 0) return;
-    this.#stopChecking = every(this.#clock, intervalMs, () => {
+    const stopChecking = every(this.#clock, intervalMs, () => {
       for (const watched of this.#watched) void this.#check(watched);
     });
+    this.#stopping.signal.addEventListener("abort", stopChecking);
   }
 
   get level(): Level {
@@ -129,23 +132,18 @@ export class Degradation {
 
   /** Stops checking signals, whose timer would keep the process alive. The level stays as it is. */
   stop(): void {
-    this.#stopChecking?.();
-    this.#stopChecking = undefined;
+    this.#stopping.abort();
   }
 
   async #check(watched: Watched): Promise<void> {
-    // A check that hangs is trouble, and starting another beside it would add to the trouble.
-    if (watched.checking) return this.#note(watched, true);
     const { name, when, until } = watched.signal;
-    let trouble = true;
-    watched.checking = true;
-    try {
-      trouble = Boolean(watched.raised && until ? !(await until()) : await when());
-    } catch (error) {
-      this.#events.emit("signal-error", { name, error });
-    }
-    watched.checking = false;
-    if (this.#stopChecking) this.#note(watched, trouble);
+    const { signal } = this.#stopping;
+    const read: Condition = async (call) => (watched.raised && until ? !(await until(call)) : when(call));
+    const trouble = await this.#deadline.execute(read, signal).catch((error: unknown) => {
+      if (!signal.aborted) this.#events.emit("signal-error", { name, error });
+      return true;
+    });
+    if (!signal.aborted) this.#note(watched, Boolean(trouble));
   }
 
   #note(watched: Watched, trouble: boolean): void {
@@ -185,7 +183,7 @@ function watch(signal: DegradationSignal): Watched {
   choice("level", signal.level, LEVELS);
   callable("when", signal.when);
   if (signal.until !== undefined) callable("until", signal.until);
-  return { signal, raised: false, checking: false, contradictedAtMs: undefined };
+  return { signal, raised: false, contradictedAtMs: undefined };
 }
 
 /** A service level that is set by hand or follows signals, and by which features are switched off. */
