@@ -5,8 +5,12 @@ import { WatchbillError } from "../base/errors.js";
 import type { RestartWindow } from "./restart-window.js";
 import type { Exit, SupervisorEvents } from "./types.js";
 
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : inspect(error);
+}
+
 function describe({ reason, error, code, signal }: Exit): string {
-  if (error !== undefined) return error instanceof Error ? error.message : inspect(error);
+  if (error !== undefined) return messageOf(error);
   if (reason === "killed") return "it was killed";
   if (signal !== undefined) return `it was ended by ${signal}`;
   return code === undefined ? "it returned" : `it exited with code ${code}`;

@@ -2,6 +2,8 @@ export type { Duration } from "../base/duration.js";
 export { WatchbillError } from "../base/errors.js";
 export type { Backoff } from "../resilience/backoff.js";
 export { sendBeat } from "./beat-pipe.js";
+export type { HeartbeatTuple, SpaceClient } from "./heartbeat-board.js";
+export { type SupervisedOptions, supervised } from "./supervised.js";
 export { type Supervisor, supervisor } from "./supervisor.js";
 export type {
   Child,
@@ -15,6 +17,7 @@ export type {
   ProcessChild,
   ProcessContext,
   Restart,
+  StopOptions,
   Strategy,
   SupervisorChild,
   SupervisorEvents,

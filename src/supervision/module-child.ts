@@ -11,7 +11,8 @@ export interface Orders extends Manners {
 
 /** Marked, because a plain script may use the same channel for messages of its own. */
 export type Note =
-  { readonly "watchbill.note": "ready" | "beat" } | { readonly "watchbill.note": "error"; readonly error: unknown };
+  | { readonly "watchbill.note": "ready" | "beat" }
+  | { readonly "watchbill.note": "error"; readonly error: unknown; readonly code: unknown };
 
 export function isNote(message: unknown): message is Note {
   return typeof message === "object" && message !== null && "watchbill.note" in message;

@@ -27,7 +27,8 @@ const note = (content: Note): void => send(content);
 
 process.on("uncaughtExceptionMonitor", (error) => {
   try {
-    note({ "watchbill.note": "error", error });
+    // Cloning keeps an error's message, stack and cause, but not its code.
+    note({ "watchbill.note": "error", error, code: (error as NodeJS.ErrnoException | undefined)?.code });
   } catch {
     // It cannot be cloned. Node prints it all the same.
   }

@@ -24,13 +24,13 @@ export function processRunner(spec: ProcessChild, orders: Orders): Runner {
     });
     child.on("message", (message) => {
       if (!isNote(message)) reports.message(message);
-      else if (message["watchbill.note"] === "error") thrown = { error: message.error };
+      else if (message["watchbill.note"] === "error") thrown = { error: withCode(message.error, message.code) };
       else reports.ready();
     });
     // Unlike "exit", this comes after the child's last message, and also when it could not be spawned.
     child.on("close", (code, signal) => {
-      if (code === 0) reports.ended({ reason: "normal", code });
-      else reports.ended({ reason: "crashed", code: code ?? undefined, signal: signal ?? undefined, ...thrown });
+      if (code === null) reports.ended({ reason: "crashed", signal: signal as string });
+      else reports.ended(code === 0 ? { reason: "normal", code } : { reason: "crashed", code, ...thrown });
     });
 
     const { pid } = child;
@@ -57,6 +57,10 @@ export function processRunner(spec: ProcessChild, orders: Orders): Runner {
 }
 
 function ignore(): void {}
+
+function withCode(error: unknown, code: unknown): unknown {
+  return error instanceof Error && code !== undefined ? Object.assign(error, { code }) : error;
+}
 
 /** Ends whatever the child started and left behind. */
 function killGroup(pid: number): void {

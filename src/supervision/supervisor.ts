@@ -10,7 +10,7 @@ import { failedToStart, gaveUp, noSuchChild, stopped, warn, warnOfUnheard } from
 import { Life } from "./life.js";
 import { type Plan, planChild } from "./plan.js";
 import { RestartWindow } from "./restart-window.js";
-import type { Child, ChildStatus, Exit, Strategy, SupervisorEvents, SupervisorOptions } from "./types.js";
+import type { Child, ChildStatus, Exit, StopOptions, Strategy, SupervisorEvents, SupervisorOptions } from "./types.js";
 
 /** A child's place in the list, which outlasts each of its lives. */
 interface Slot {
@@ -31,6 +31,8 @@ interface Slot {
   restarts: number;
 }
 
+type Tap = { readonly [Name in keyof SupervisorEvents]?: (event: SupervisorEvents[Name]) => void };
+
 export const SUPERVISOR_OPTIONS = ["strategy", "maxRestarts", "within", "backoff", "children", ...ENVIRONMENT];
 /** A child that stays up this long starts again from the shortest backoff. */
 const STABLE_MS = 10_000;
@@ -47,6 +49,7 @@ export class Supervisor {
   readonly #delayMs: (failures: number) => number;
   readonly #clock: Clock;
   readonly #random: Random;
+  readonly #tap: Tap | undefined;
   readonly #slots = new Map<string, Slot>();
   readonly #lives = new Set<Life>();
   readonly #started = quietDeferred();
@@ -58,7 +61,9 @@ export class Supervisor {
   #failure: WatchbillError | undefined;
   #doneIsWatched = false;
 
-  constructor(options: SupervisorOptions) {
+  /** `tap` sees the children's events without counting as a listener, which would silence the warnings. */
+  constructor(options: SupervisorOptions, tap?: Tap) {
+    this.#tap = tap;
     refuseUnknownOptions("supervisor", options, SUPERVISOR_OPTIONS);
     const { strategy = "one-for-one", maxRestarts = 5, within = "1m", backoff = {}, children = [] } = options;
     this.#strategy = choice("strategy", strategy, ["one-for-one", "one-for-all", "rest-for-one"]);
@@ -88,8 +93,7 @@ export class Supervisor {
     if (this.#phase === "new") {
       this.#phase = "running";
       this.#toStart = [...this.#slots.values()].reverse();
-      const firstStarts = this.#toStart.map((slot) => slot.firstStart?.promise.catch(() => {}));
-      void Promise.all(firstStarts as Promise<void>[]).then(() => {
+      void Promise.allSettled(this.#toStart.flatMap((slot) => slot.firstStart?.promise ?? [])).then(() => {
         if (this.#phase === "running") this.#started.resolve();
       });
       this.#advance();
@@ -100,7 +104,7 @@ export class Supervisor {
   }
 
   /** Stops the children one at a time in reverse order, or with `together` all at once. It never rejects. */
-  stop({ together = false }: { together?: boolean } = {}): Promise<void> {
+  stop({ together = false }: StopOptions = {}): Promise<void> {
     this.#windUp(undefined);
     if (together) for (const life of this.#lives) life.stop();
     this.#advance();
@@ -271,9 +275,9 @@ export class Supervisor {
       slot.due = runsAgain;
     }
     this.#toStop = slots.filter((slot) => slot.dismissed);
-    this.#toStart = slots.filter((slot) => slot.due || slot.life?.state === "starting").reverse();
-    // The first of the group waits, and so holds up the rest.
-    this.#backOff(group.find((slot) => slot.due) ?? culprit, delayMs, () => this.#advance());
+    this.#toStart = slots.filter((slot) => slot.due).reverse();
+    // The first in turn waits, and so holds up the rest.
+    this.#backOff(this.#toStart.at(-1) as Slot, delayMs, () => this.#advance());
   }
 
   /** Even no delay takes a timer: a child that fails at once would otherwise starve the event loop. */
@@ -307,6 +311,7 @@ export class Supervisor {
   }
 
   #emit<Name extends keyof SupervisorEvents>(name: Name, event: SupervisorEvents[Name]): void {
+    this.#tap?.[name]?.(event);
     if (this.#events.hasListeners(name)) this.#events.emit(name, event);
     else warnOfUnheard(name, event);
   }

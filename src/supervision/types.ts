@@ -20,6 +20,11 @@ export interface SupervisorOptions extends Environment {
   children?: readonly Child[];
 }
 
+export interface StopOptions {
+  /** Asks all children at once, so that their stop times overlap instead of adding up. */
+  together?: boolean;
+}
+
 /** What a child's `run`, or the default export of its module, is called with. */
 export interface ChildContext {
   /** Aborts when the child should stop. */
