@@ -8,9 +8,12 @@ export function functionRunner(child: FunctionChild, manners: Manners): Runner {
     const begin = (): unknown => {
       // A function that waits for the abort event would never see one that has already fired.
       if (side.context.signal.aborted) return;
-      const result = child.run(side.context);
-      if (!manners.waitForReady) reports.ready();
-      return result;
+      try {
+        return child.run(side.context);
+      } finally {
+        // Also if it throws at once: that is a crash to restart, as it would be in an async function.
+        if (!manners.waitForReady) reports.ready();
+      }
     };
     Promise.resolve()
       .then(() => side.run(begin))

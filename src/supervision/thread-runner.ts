@@ -13,7 +13,7 @@ export function threadRunner(child: ThreadChild, orders: Orders): Runner {
   return (reports) => {
     const { port1, port2: stopPort } = new MessageChannel();
     const workerData: ThreadOrders = { ...orders, data: child.data, stopPort };
-    const worker = new Worker(new URL("./thread-main.js", import.meta.url), { workerData, transferList: [stopPort] });
+    const worker = new Worker(threadEntry(), { workerData, transferList: [stopPort] });
     let thrown: { error: unknown } | undefined;
     worker.on("message", (message) => {
       if (!isNote(message)) reports.message(message);
@@ -31,4 +31,10 @@ export function threadRunner(child: ThreadChild, orders: Orders): Runner {
       release: () => worker.unref(),
     };
   };
+}
+
+/** Not the file itself: a thread inherits Node's options, and under `--input-type` it refuses to start from a file. */
+function threadEntry(): URL {
+  const source = `import ${JSON.stringify(new URL("./thread-main.js", import.meta.url))}`;
+  return new URL(`data:text/javascript,${encodeURIComponent(source)}`);
 }

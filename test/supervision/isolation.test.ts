@@ -1,4 +1,4 @@
-import { execFileSync, fork } from "node:child_process";
+import { execFileSync, fork, spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
@@ -95,6 +95,16 @@ describe.concurrent.for(["thread", "process"] as const)("a %s", (kind) => {
 });
 
 describe.concurrent("a thread", () => {
+  test("starts from a program that was given on the command line", async ({ expect }) => {
+    const program = `
+      import { supervisor } from "watchbill/supervision";
+      const tree = supervisor({ children: [{ id: "a", thread: process.argv[1], waitForReady: true }] });
+      await tree.start();
+      await tree.stop();`;
+    const args = ["--input-type=module", "--eval", program, fixture("obedient.mjs")];
+    expect(await once(spawn(process.execPath, args, { stdio: "inherit" }), "close")).toEqual([0, null]);
+  });
+
   test("gets its data, and data that cannot be cloned fails the start", async (context) => {
     const { tree, seen } = await supervise(context, obedient("thread", { data: new Set([1]) }));
     tree.send("a", ["describe"]);

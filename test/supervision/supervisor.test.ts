@@ -209,7 +209,9 @@ describe("restart intensity", () => {
   });
 
   test("a child that fails at once, for ever, leaves the event loop free", async () => {
-    const run = () => Promise.reject(new Error("at once"));
+    const run = () => {
+      throw new Error("at once");
+    };
     const tree = supervisor({ maxRestarts: Infinity, backoff: false, children: [{ id: "a", run }] });
     tree.on("exit", () => {});
     await tree.start();
@@ -324,7 +326,7 @@ describe("adding and removing children", () => {
     const run = () => {
       throw new Error("no config");
     };
-    await expect(tree.add({ id: "b", run })).rejects.toMatchObject({ code: "CHILD_FAILED" });
+    await expect(tree.add({ id: "b", run, waitForReady: true })).rejects.toMatchObject({ code: "CHILD_FAILED" });
     expect(tree.children()).toEqual([{ id: "a", state: "running", restarts: 0 }]);
   });
 
