@@ -90,6 +90,15 @@ export interface Suspicion {
 export interface HostEvents extends ClusterEvents {
   /** A link to this member broke, or its `suspicion` grew. */
   suspicion: { readonly name: string };
+  /** About once a second, and whenever `lease()` is renewed: a copy of this host's view is due for a refresh. */
+  refresh: undefined;
+}
+
+export interface Lease {
+  readonly leader: string;
+  /** On the host's clock. It is endless with `size: "open"`. */
+  readonly untilMs: number;
+  readonly hasMajority: boolean;
 }
 
 /** Why input was thrown away, or for `overflow`, output. */
@@ -127,6 +136,9 @@ export interface ClusterHost extends Cluster<HostEvents> {
   meet(peers: readonly { readonly name: string; readonly address: string }[]): void;
   suspicion(name: string): Suspicion;
   stats(): ClusterStats;
+  readonly size: ClusterOptions["size"];
+  /** What `leader()` and `hasQuorum()` rest on. It may have run out. */
+  lease(): Lease | undefined;
 }
 
 export interface HostParts {
@@ -169,6 +181,8 @@ export interface Endpoint {
   readonly address: string;
   /** How that address was chosen, for the log. */
   readonly addressReason: string;
+  /** From 0 to 1: how well the machine is fitted to lead. */
+  readonly strength: number;
   readonly traffic: Traffic;
   send(address: string, datagram: Datagram): void;
   connect(address: string): Link;

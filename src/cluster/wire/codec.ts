@@ -1,0 +1,143 @@
+import { decode, encode } from "cborg";
+import * as v from "valibot";
+import { decodeValue } from "../../base/values.js";
+import { isIpAndPort } from "../address.js";
+import { STANDINGS } from "../protocols/election.js";
+import type { Datagram, Envelope, Messages, Payload } from "../protocols/envelope.js";
+import * as limits from "../protocols/limits.js";
+import type { Peer } from "../protocols/machine.js";
+import { type Announcement, MAX_IDS_PER_MESSAGE } from "../protocols/plumtree.js";
+import type { Delta, Entry } from "../protocols/replica.js";
+import type { Summary } from "../protocols/scuttlebutt.js";
+import { MAX_PUSHED_MEMBERS } from "../protocols/swim/swim.js";
+import type { Rumour } from "../protocols/swim/types.js";
+import { list, oneOf, plain, type Shape, struct, variant } from "./shape.js";
+
+/** More items than this cannot be in a datagram's list. */
+const SHORT = 256;
+
+// `custom` takes one step where a pipe takes several, and an idle member does little else than check these.
+const checked = <Value>(isValid: (input: unknown) => boolean): Shape<Value> => plain(v.custom<Value>(isValid));
+const isText = (input: unknown, maxBytes: number): input is string =>
+  typeof input === "string" && Buffer.byteLength(input) <= maxBytes;
+const text = (maxBytes: number): Shape<string> => checked((input) => isText(input, maxBytes));
+const matching = (pattern: RegExp): Shape<string> =>
+  checked((input) => typeof input === "string" && pattern.test(input));
+
+function isStateValue(input: unknown): boolean {
+  if (!isText(input, limits.MAX_STATE_VALUE_BYTES)) return input === null;
+  // It throws on a value that no member could read, and that gossip would otherwise pass on to all.
+  decodeValue(input);
+  return true;
+}
+
+const id = matching(new RegExp(`^[0-9a-z]{${limits.ID_LENGTH}}$`));
+const stream = matching(new RegExp(`^[0-9a-z]{${limits.ID_LENGTH + 1}}$`));
+const address = checked<string>((input) => isText(input, limits.MAX_ADDRESS_BYTES) && isIpAndPort(input));
+const name = text(limits.MAX_NAME_BYTES);
+const key = text(limits.MAX_KEY_BYTES);
+const counter = checked<number>((input) => Number.isSafeInteger(input) && (input as number) >= 0);
+const number = checked<number>(Number.isFinite);
+
+const peer = struct<Peer>({ id, address });
+const peers = list(peer, SHORT);
+
+const rumour = struct<Rumour>({
+  id,
+  address,
+  name,
+  zone: text(limits.MAX_ZONE_BYTES),
+  incarnation: counter,
+  status: oneOf(["alive", "suspect", "dead", "gone", "left"]),
+  by: id,
+});
+const rumours = list(rumour, SHORT);
+const probe = { seq: counter, via: oneOf(["datagram", "relay", "link"]), rumours };
+const members = list(rumour, MAX_PUSHED_MEMBERS);
+const swim = variant<Messages["swim"], "type">("type", {
+  ping: probe,
+  ack: probe,
+  "ping-request": { seq: counter, target: peer },
+  nack: { seq: counter },
+  rumours: { rumours },
+  push: { members },
+  pull: { members },
+});
+
+const digest = list(struct<Summary>({ id, heartbeat: counter, maxVersion: counter, gcVersion: counter }), SHORT);
+const entries = list(struct<Entry>({ key, value: checked(isStateValue), version: counter }), SHORT);
+const delta = struct<Delta>({ id, fromVersion: counter, toVersion: counter, gcVersion: counter, entries });
+const scuttlebutt = variant<Messages["scuttlebutt"], "type">("type", {
+  offer: { digest },
+  answer: { digest },
+  request: { digest },
+  deltas: { deltas: list(delta, SHORT) },
+});
+
+const hyparview = variant<Messages["hyparview"], "type">("type", {
+  join: {},
+  demand: {},
+  request: {},
+  accept: {},
+  decline: {},
+  disconnect: {},
+  "forward-join": { joiner: peer, ttl: counter },
+  shuffle: { origin: peer, peers, ttl: counter },
+  "shuffle-reply": { peers },
+});
+
+const payload = variant<Payload, "type">("type", {
+  publication: { from: name, topic: key, value: text(limits.MAX_BROADCAST_BYTES) },
+  canvass: { seq: counter, standing: oneOf(STANDINGS), rank: number, address, askedMs: number },
+});
+const announcement = { stream, seq: counter, round: counter };
+const wanted = { stream, seqs: list(counter, MAX_IDS_PER_MESSAGE) };
+const plumtree = variant<Messages["plumtree"], "type">("type", {
+  gossip: { ...announcement, payload },
+  replay: { ...announcement, payload },
+  "i-have": { announcements: list(struct<Announcement>(announcement), MAX_IDS_PER_MESSAGE) },
+  graft: wanted,
+  fetch: wanted,
+  prune: {},
+});
+
+const quorum = variant<Messages["quorum"], "type">("type", {
+  back: { askedMs: number, backedMs: number, forMs: number },
+  confirm: { backedMs: number, forMs: number },
+});
+
+const envelope = variant<Envelope, "protocol">("protocol", {
+  link: { message: variant<Messages["link"], "type">("type", { hello: { from: peer }, bye: {} }) },
+  swim: { message: swim },
+  lookout: { message: variant<Messages["lookout"], "type">("type", { "keep-alive": {} }) },
+  scuttlebutt: { message: scuttlebutt },
+  hyparview: { message: hyparview },
+  plumtree: { message: plumtree },
+  election: { message: plain(v.never()) },
+  quorum: { message: quorum },
+});
+
+export interface Codec<Value> {
+  encode(value: Value): Uint8Array;
+  /** Gives `undefined` for anything but a well-formed message. It never throws. */
+  decode(bytes: Uint8Array): Value | undefined;
+}
+
+const STRICT = { allowIndefinite: false, allowUndefined: false, allowBigInt: false };
+const FAIL_FAST = { abortEarly: true };
+
+function codec<Value>(shape: Shape<Value>): Codec<Value> {
+  return {
+    encode: (value) => encode(shape.pack(value)),
+    decode(bytes) {
+      try {
+        return v.parse(shape.schema, decode(bytes, STRICT), FAIL_FAST);
+      } catch {
+        return undefined;
+      }
+    },
+  };
+}
+
+export const frameCodec = codec(envelope);
+export const datagramCodec = codec(struct<Datagram>({ from: peer, to: id, envelope }));

@@ -1,0 +1,33 @@
+import { onTestFinished, expect } from "vitest";
+import type { Member } from "../../src/cluster/contract.js";
+import { Fleet, type FleetOptions, type Hand } from "../../src/sim/gossip/fleet.js";
+
+/** A formed fleet with its links up. The test fails if any member logs an error. */
+export async function formed(count: number, options: Partial<FleetOptions> = {}): Promise<Fleet> {
+  const fleet = await Fleet.formed(count, { seed: 1, ...options });
+  onTestFinished(() => expect(fleet.log.filter(({ level }) => level === "error")).toEqual([]));
+  fleet.run(6000);
+  return fleet;
+}
+
+export const seen = (by: Hand, name: string): Member | undefined =>
+  by.host.members().find((member) => member.name === name);
+
+/** Fills with "observer: subject status" as the members change their minds. */
+export function recordChanges(hands: readonly Hand[]): string[] {
+  const changes: string[] = [];
+  for (const { host, name } of hands)
+    host.on("member", (member) => changes.push(`${name}: ${member.name} ${member.status}`));
+  return changes;
+}
+
+export const ips = (hands: readonly Hand[]): string[] => hands.map(({ ip }) => ip);
+
+/** Runs the fleet while giving each running member the store's list once a second, as a node does. */
+export function runWithStore(fleet: Fleet, seconds: number, listed = fleet.up): void {
+  for (let second = 0; second < seconds; second++) {
+    const peers = listed.map(({ name, host }) => ({ name, address: host.address }));
+    for (const { host, process } of fleet.up) if (process.state === "running") host.meet(peers);
+    fleet.run(1000);
+  }
+}
