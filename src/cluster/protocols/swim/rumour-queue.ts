@@ -31,17 +31,20 @@ export class RumourQueue {
   }
 
   /** Appends to `rumours` what else fits in their datagram: least sent first, then largest, then newest. */
-  fill(rumours: Rumour[], memberCount: number): Rumour[] {
+  fill(rumours: Rumour[], receiverId: string, memberCount: number): Rumour[] {
     if (this.#queued.size === 0) return rumours;
     const sendLimit = RETRANSMIT_MULTIPLIER * Math.ceil(Math.log10(memberCount + 1));
     let room = rumours.reduce((left, rumour) => left - rumourBytes(rumour), LIST_BUDGET_BYTES);
     const queue = [...this.#queued.values()];
     queue.sort((a, b) => a.timesSent - b.timesSent || b.bytes - a.bytes || b.order - a.order);
     for (const queued of queue) {
-      if (queued.bytes > room || rumours.includes(queued.rumour)) continue;
-      room -= queued.bytes;
-      rumours.push(queued.rumour);
-      if (++queued.timesSent >= sendLimit) this.#queued.delete(queued.rumour.id);
+      const { rumour, bytes } = queued;
+      // Telling a member that it is alive would use up a send that another needs, if there is another.
+      const isWasted = rumour.id === receiverId && rumour.status === "alive" && memberCount > 2;
+      if (isWasted || bytes > room || rumours.includes(rumour)) continue;
+      room -= bytes;
+      rumours.push(rumour);
+      if (++queued.timesSent >= sendLimit) this.#queued.delete(rumour.id);
     }
     return rumours;
   }

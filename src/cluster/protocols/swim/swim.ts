@@ -304,7 +304,7 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
     const mayListen = ({ status }: Rumour): boolean => status !== "left" && status !== "gone";
     const peers = this.#roster.sample(this.#settings.gossipFanout, mayListen, turn.random);
     for (const peer of peers) {
-      const rumours = this.#rumours.fill([], this.liveCount);
+      const rumours = this.#rumours.fill([], peer.id, this.liveCount);
       if (rumours.length > 0) turn.send(peer, { type: "rumours", rumours }, "either");
     }
     this.#isGossiping = peers.length > 0 && this.#rumours.size > 0;
@@ -315,11 +315,14 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
   #rumoursFor(id: string): Rumour[] {
     const member = this.#roster.get(id);
     const isAccused = member && member.status !== "alive";
-    return this.#rumours.fill(isAccused ? [this.#self, member] : [this.#self], this.liveCount);
+    return this.#rumours.fill(isAccused ? [this.#self, member] : [this.#self], id, this.liveCount);
   }
 
   #list(turn: SwimTurn): Rumour[] {
-    return [this.#self, ...this.#roster.sample(MAX_PUSHED_MEMBERS - 1, () => true, turn.random)];
+    // Those still being verified too, or members that join at the same moment would miss each other.
+    const pending = [...this.#verifying.values()].flatMap(({ rumour }) => (this.#roster.get(rumour.id) ? [] : [rumour]));
+    const known = this.#roster.sample(MAX_PUSHED_MEMBERS - MAX_VERIFYING - 1, () => true, turn.random);
+    return [this.#self, ...pending, ...known];
   }
 
   #pushPullIntervalMs(): number {
