@@ -12,13 +12,21 @@ export function loggerFrom(write: (level: LogLevel, fields: object, message: str
   };
 }
 
+export function withFields(logger: Logger, common: object): Logger {
+  return loggerFrom((level, fields, message) => {
+    // As with pino, a message alone is fine too.
+    if (typeof fields === "string") logger[level](common, fields);
+    else logger[level]({ ...common, ...(fields instanceof Error ? { err: fields } : fields) }, message);
+  });
+}
+
 export const silentLogger: Logger = loggerFrom(() => {});
 
-/** JSON lines on standard error, from `WATCHBILL_LOG` (default `warn`) up. */
-export async function defaultLogger(): Promise<Logger> {
+/** JSON lines on standard error, from `level` up unless `WATCHBILL_LOG` names another. */
+export async function defaultLogger(level: LogLevel = "warn"): Promise<Logger> {
   const { pino, destination } = await import("pino");
   // Synchronous, so that the last lines before a crash are not lost and no handle stays open.
   const stream = destination({ fd: 2, sync: true });
-  const logger: Logger = pino({ name: "watchbill", level: process.env.WATCHBILL_LOG ?? "warn" }, stream);
+  const logger: Logger = pino({ name: "watchbill", level: process.env.WATCHBILL_LOG || level }, stream);
   return logger;
 }

@@ -1,0 +1,56 @@
+import type { Cancel, Clock } from "./clock.js";
+
+/** Wakes one loop. Rings that come while it is busy count as one, and are never lost. */
+export class Alarm {
+  readonly #clock: Clock;
+  #rung = false;
+  #wake: (() => void) | undefined;
+  #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
+  #stopped = false;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
+
+  ring(): void {
+    if (this.#rung) return;
+    this.#rung = true;
+    // Deferred, so that whatever else happens in this turn of the event loop is dealt with in the same round.
+    if (this.#wake) this.#clock.defer(this.#wake);
+  }
+
+  /** The earliest request wins, so a loop must ask again in each round. */
+  ringIn(delayMs: number): void {
+    const atMs = this.#clock.now() + delayMs;
+    if (this.#stopped || (this.#timer && this.#timer.atMs <= atMs)) return;
+    this.#timer?.cancel();
+    const cancel = this.#clock.after(delayMs, () => {
+      this.#timer = undefined;
+      this.ring();
+    });
+    this.#timer = { atMs, cancel };
+  }
+
+  /** Runs `round` now and after each ring, until the signal aborts or `round` throws. */
+  async loop(signal: AbortSignal, round: () => Promise<void>): Promise<void> {
+    const ring = (): void => this.ring();
+    signal.addEventListener("abort", ring);
+    this.#stopped = false;
+    try {
+      while (!signal.aborted) {
+        this.#rung = false;
+        await round();
+        await new Promise<void>((resolve) => {
+          if (this.#rung) this.#clock.defer(resolve);
+          else this.#wake = resolve;
+        });
+        this.#wake = undefined;
+      }
+    } finally {
+      signal.removeEventListener("abort", ring);
+      this.#stopped = true;
+      this.#timer?.cancel();
+      this.#timer = undefined;
+    }
+  }
+}

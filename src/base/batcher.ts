@@ -1,0 +1,64 @@
+import type { Clock } from "./clock.js";
+
+const MAX_ITEMS = 1000;
+const MAX_CHARACTERS = 4_000_000;
+
+interface Batch<Item, Result> {
+  readonly items: Item[];
+  characters: number;
+  readonly results: Promise<readonly Result[]>;
+}
+
+/** Sends one batch at a time, made of whatever arrived during the one before. No timer adds to a lone item's wait. */
+export class Batcher<Item, Result> {
+  readonly #send: (items: Item[]) => Promise<readonly Result[]>;
+  readonly #clock: Clock;
+  #filling: Batch<Item, Result> | undefined;
+  #last: Promise<unknown> = Promise.resolve();
+
+  constructor(clock: Clock, send: (items: Item[]) => Promise<readonly Result[]>) {
+    this.#clock = clock;
+    this.#send = send;
+  }
+
+  /** Rejects if the whole batch fails. */
+  add(item: Item, characters = 0): Promise<Result> {
+    const batch = this.#join(item, characters);
+    const index = batch.items.length - 1;
+    return batch.results.then((results) => results[index] as Result);
+  }
+
+  /** For a caller whose `send` deals with every result and never rejects. */
+  post(item: Item, characters = 0): void {
+    this.#join(item, characters);
+  }
+
+  /** Resolves once everything added so far has been sent. */
+  async flushed(): Promise<void> {
+    await this.#last;
+  }
+
+  #join(item: Item, characters: number): Batch<Item, Result> {
+    const batch = this.#filling ?? this.#begin();
+    batch.items.push(item);
+    batch.characters += characters;
+    if (batch.items.length === MAX_ITEMS || batch.characters >= MAX_CHARACTERS) this.#filling = undefined;
+    return batch;
+  }
+
+  #begin(): Batch<Item, Result> {
+    const items: Item[] = [];
+    const results = this.#last
+      // Callers that the last batch released get to add their next items first.
+      .then(() => new Promise<void>((resolve) => this.#clock.defer(resolve)))
+      .then(() => {
+        if (this.#filling?.items === items) this.#filling = undefined;
+        return this.#send(items);
+      });
+    this.#last = results.then(ignore, ignore);
+    this.#filling = { items, characters: 0, results };
+    return this.#filling;
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,207 @@
+import type { Query } from "./query.js";
+
+// What crosses between the store and the rest. Values are encoded text; times are the store's, in ms since 1970.
+
+export const TASK_STATES = ["scheduled", "waiting", "running", "suspended", "done", "dead", "cancelled"] as const;
+export type TaskState = (typeof TASK_STATES)[number];
+
+/** Why a node's work moved. A node gives its own lease up when it has `left`, or when its main thread is `blocked`. */
+export type Grounds = "left" | "gone" | "silent" | "expired" | "blocked";
+
+/** A reason to look at the store soon. Any of these may be lost, late or false. */
+export type Hint =
+  /** With `priority`, the tasks are new, so they are behind all others of that priority. */
+  | { readonly kind: "work"; readonly name: string; readonly priority?: number }
+  | { readonly kind: "cancel" }
+  | { readonly kind: "done" }
+  | { readonly kind: "changed" };
+
+/** A node's right to write for a task. Every such write names all three. */
+export interface Hold {
+  readonly seq: number;
+  readonly owner: string;
+  readonly fence: number;
+}
+
+/** What the store must know of a task name to look after its rows without the handler's code. */
+export interface Declaration {
+  readonly name: string;
+  readonly version: number;
+  readonly maxWaiting: number;
+  readonly keepDoneMs: number;
+  readonly keepDeadMs: number;
+  readonly hasOnDead: boolean;
+  readonly hasCron: boolean;
+}
+
+export const DEFAULTS = { maxWaiting: 1_000_000, keepDoneMs: 7 * 86_400_000, keepDeadMs: 30 * 86_400_000 } as const;
+export const CRASHES_TO_SUSPECT = 2;
+export const CRASHES_TO_DIE = 5;
+export const onDeadName = (name: string): string => `${name}:onDead`;
+
+export interface NewTask {
+  readonly id: string;
+  /** Tells a repeat of this very call, whose reply was lost, from another call with the same id. */
+  readonly nonce: number;
+  readonly input: string;
+  readonly priority: number;
+  readonly delayMs?: number | undefined;
+  readonly at?: number | undefined;
+  readonly key?: string | undefined;
+  readonly coalesce?: string | undefined;
+  readonly meta?: string | undefined;
+  readonly trace?: string | undefined;
+}
+
+export interface EnqueueRequest {
+  readonly name: string;
+  /** Where these two are unknown, what nodes last declared holds. */
+  readonly version?: number | undefined;
+  readonly maxWaiting?: number | undefined;
+  readonly tasks: readonly NewTask[];
+  readonly parent?: { readonly seq: number; readonly detached: boolean };
+}
+
+export interface Enqueued {
+  readonly id: string;
+  readonly created: boolean;
+}
+
+export interface Throttle {
+  readonly max: number;
+  readonly perMs: number;
+}
+
+export interface Limits {
+  readonly keyed: boolean;
+  readonly concurrency?: number | undefined;
+  readonly concurrencyPerKey?: number | undefined;
+  readonly throttle?: Throttle | undefined;
+  readonly throttlePerKey?: Throttle | undefined;
+}
+
+/** A place in one name's order of service. */
+export interface Place {
+  readonly priority: number;
+  readonly seq: number;
+}
+
+export interface Wanted {
+  readonly name: string;
+  readonly version: number;
+  /** Skips the index entries of tasks that have run, which PostgreSQL keeps until it vacuums. */
+  readonly after?: Place | undefined;
+  /** How many more to take than there are free slots. */
+  readonly ahead: number;
+}
+
+export interface ClaimedTask extends Hold, Place {
+  readonly id: string;
+  readonly name: string;
+  readonly input: string;
+  readonly version: number;
+  readonly attempts: number;
+  /** Errors thrown outside any step. */
+  readonly failures: number;
+  readonly crashes: number;
+  readonly key: string | null;
+  readonly parent: number | null;
+  readonly meta: string | null;
+  readonly trace: string | null;
+  readonly lingerMs: number | null;
+  readonly scheduledAt: number;
+  readonly runAt: number;
+  readonly startedAt: number;
+  readonly steps: readonly StoredStep[];
+}
+
+export type StepKind = "step" | "transaction" | "write" | "sleep" | "waitFor" | "spawn" | "join";
+
+/** `done` and `failed` are final. */
+export type StepStatus = "waiting" | "retrying" | "done" | "failed";
+
+export interface StoredStep {
+  readonly name: string;
+  readonly kind: StepKind;
+  readonly status: StepStatus;
+  /** The result, or the last error. */
+  readonly value: string | null;
+  readonly failures: number;
+  /** The order in which the handler learnt of its steps' outcomes. A replay keeps it. */
+  readonly position: number;
+  readonly wakeAt: number | null;
+}
+
+export interface StepRecord extends Omit<StoredStep, "wakeAt"> {
+  readonly task: ClaimedTask;
+  readonly wakeInMs?: number | undefined;
+  /** The user's statements, which commit with the record. */
+  readonly writes?: readonly Query[];
+}
+
+export type Wait =
+  | { readonly step: string; readonly children: readonly string[] }
+  | { readonly step: string; readonly pattern: readonly string[] };
+
+/** Every way out of `running` that the holder itself can take. */
+export type Outcome = { readonly task: ClaimedTask } & (
+  | { readonly kind: "done"; readonly result: string }
+  | { readonly kind: "dead"; readonly error: string }
+  | { readonly kind: "failed"; readonly error: string; readonly delayMs: number }
+  | { readonly kind: "postponed"; readonly delayMs: number }
+  | {
+      readonly kind: "suspended";
+      readonly step: string;
+      readonly wakeAt: number | undefined;
+      readonly waits: readonly Wait[];
+      /** Set if a step is waiting to be tried again. */
+      readonly retry?: { readonly error: string | undefined } | undefined;
+    }
+);
+
+export type EventKind = Outcome["kind"] | "handed-back" | "taken-over" | "refused" | "cancelled" | "retried";
+
+export interface NewLease {
+  readonly id: string;
+  /** Names the process's database connections. It outlives a node id. */
+  readonly tag: string;
+  readonly host: string;
+  readonly pid: number;
+  /** Equal for two processes only if a pid means the same to both. */
+  readonly machine: string | null;
+  /** Tells the process from a later one with its pid. */
+  readonly born: string | null;
+  readonly address: string | null;
+  readonly pooled: boolean;
+  readonly serves: readonly Served[];
+}
+
+/** A task name that a node has a handler for. */
+export interface Served {
+  readonly name: string;
+  readonly version: number;
+  readonly limits: Limits | undefined;
+}
+
+export interface Lease extends Pick<NewLease, "id" | "pid" | "machine" | "born" | "address"> {
+  readonly beat: number;
+  readonly evicted: Grounds | null;
+  /** Whether PostgreSQL has a connection from it. Null where that cannot be known. */
+  readonly connected: boolean | null;
+}
+
+export interface LeaseReading {
+  readonly leases: readonly Lease[];
+  /** Equal for two readings only if one connection made both. */
+  readonly witness: string | null;
+}
+
+/** A pattern or tuple as the store's index knows it: one key for its space and length, and one for each value. */
+export type TupleKeys = readonly string[];
+
+export interface TaskFilter {
+  readonly name?: string | undefined;
+  readonly state?: TaskState | undefined;
+  readonly unfinished?: boolean;
+  readonly key?: string | undefined;
+}

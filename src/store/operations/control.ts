@@ -1,0 +1,88 @@
+import { decodeValue } from "../../base/values.js";
+import type { TaskState } from "../contract.js";
+import { isIn, NOW, type Operation, type Query, q, together } from "../query.js";
+import { addToHistory, announceWork, type NewEvent, notify, nudge, signal } from "./notices.js";
+import { endWaits } from "./waits.js";
+
+interface Target {
+  readonly seq: number;
+  readonly fence: number;
+  readonly name: string;
+  readonly key: string | null;
+  readonly parent: number | null;
+  readonly state: TaskState;
+  readonly owner: string | null;
+  readonly startedAt: number | null;
+  readonly error: string | null;
+}
+
+function lock(which: Query): Query<Target> {
+  return q`select seq, fence, name, key, parent, state, owner, started_at, error from watchbill.tasks where ${which} for update`;
+}
+
+const seqsOf = (tasks: readonly Target[]): number[] => tasks.map(({ seq }) => seq);
+
+/** Cancels the tasks that have not ended, and their children. Gives how many of `ids` that was. */
+export function* cancel(ids: readonly string[]): Operation<number> {
+  let generation = yield* lock(q`id ${isIn(ids)} and ended_at is null`);
+  const cancelled = generation.length;
+  while (generation.length > 0) {
+    const events = generation
+      .filter(({ state }) => state === "running")
+      .map(({ seq, fence, owner, startedAt }): NewEvent => ({ seq, fence, kind: "cancelled", node: owner, startedAt }));
+    const children = generation.filter(({ parent }) => parent !== null);
+    const seqs = seqsOf(generation);
+    // A spawn locks its parent's row too, so the children that are read here are all there will ever be.
+    [generation] = yield* together([
+      lock(q`parent ${isIn(seqs)} and detached = 0 and ended_at is null`),
+      q`update watchbill.tasks set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null
+        where seq ${isIn(seqs)}`,
+      endWaits(generation),
+      nudge(generation),
+      signal("ended", children),
+      ...addToHistory(events),
+      notify({ kind: "cancel" }),
+    ]);
+  }
+  return cancelled;
+}
+
+/** Gives dead or cancelled tasks a fresh start from where they stopped. Gives how many of `ids` that was. */
+export function* retry(ids: readonly string[]): Operation<number> {
+  const tasks = (yield* lock(q`id ${isIn(ids)}`)).filter(({ state }) => state === "dead" || state === "cancelled");
+  if (tasks.length === 0) return 0;
+  yield* together([
+    q`update watchbill.tasks
+      set state = 'waiting', run_at = ${NOW}, ended_at = null, error = null, failures = 0, crashes = 0, resuming = 0
+      where seq ${isIn(seqsOf(tasks))}`,
+    // A failure that the handler caught and went on from stays as it is, or the steps after it would make no sense.
+    ...tasks
+      .filter(({ fence }) => fence > 0)
+      .map(({ seq, error }) => {
+        const fatal = error === null ? undefined : (decodeValue(error) as { step?: string }).step;
+        const lastDone = q`select max(d.position) from watchbill.steps d where d.task = ${seq} and d.status = 'done'`;
+        return q`
+          delete from watchbill.steps where task = ${seq} and (status = 'retrying'
+            or (status = 'failed' and (name = ${fatal ?? ""} or position > coalesce((${lastDone}), -1))))`;
+      }),
+    ...addToHistory(tasks.map(({ seq, fence }) => ({ seq, fence, kind: "retried" }))),
+    ...announceWork(tasks),
+  ]);
+  return tasks.length;
+}
+
+/** A pause by hand, as against one that a `RetryAfterError` set, lasts until then. */
+export const FOR_EVER = Number.MAX_SAFE_INTEGER;
+
+export function* pause(name: string, key: string | undefined): Operation<void> {
+  yield* q`
+    insert into watchbill.pauses values (${name}, ${key ?? ""}, ${FOR_EVER})
+    on conflict (name, key) do update set until = excluded.until`;
+}
+
+export function* resume(name: string, key: string | undefined): Operation<void> {
+  yield* together([
+    q`delete from watchbill.pauses where name = ${name} and key = ${key ?? ""}`,
+    ...announceWork([{ name, key }]),
+  ]);
+}

@@ -1,0 +1,227 @@
+import { WatchbillError } from "../../base/errors.js";
+import type { Enqueued, EnqueueRequest, NewTask } from "../contract.js";
+import {
+  andCommit,
+  byDialect,
+  isIn,
+  NOW,
+  type Operation,
+  type Optional,
+  type Query,
+  q,
+  table,
+  together,
+} from "../query.js";
+import { notify, nudge } from "./notices.js";
+import { LAST_SEQ, measureRoom, type Room } from "./room.js";
+
+// Rows may come through a caller's driver here, which gives large integers as text: hence `Number(…)`.
+
+export type Verdict = Enqueued | WatchbillError;
+
+interface Known {
+  readonly id: string;
+  readonly name: string;
+  readonly nonce: number;
+}
+
+/** Independent enqueues that arrived together. If all are new and there is plainly room, it is one round trip. */
+export function* enqueueEach(request: EnqueueRequest, room: Room): Operation<Verdict[]> {
+  const { tasks } = request;
+  if (room.safeUntilSeq >= 0 && tasks.every((task) => task.coalesce === undefined)) {
+    const fits = q`${LAST_SEQ} + ${tasks.length} <= ${room.safeUntilSeq}`;
+    const [inserted] = yield* andCommit([insertTasks(request, tasks, fits), ...announce(request)]);
+    if (inserted.length === tasks.length) return tasks.map(({ id }) => ({ id, created: true }));
+  }
+  return yield* admit(request, room, { atomic: false, mayLock: true });
+}
+
+/** Enqueues all of the tasks, or throws. */
+export function* enqueueAll(request: EnqueueRequest, room: Room, mayLock = true): Operation<Enqueued[]> {
+  return throwIfRefused(yield* admit(request, room, { atomic: true, mayLock }));
+}
+
+/** The same in a caller's transaction, which a refusal leaves usable and unchanged. */
+export function* enqueueInside(request: EnqueueRequest, room: Room): Operation<Enqueued[]> {
+  // A lone task is written or not. Savepoints are kept for batches, since PostgreSQL slows past 64 of them.
+  if (request.tasks.length === 1) return yield* enqueueAll(request, room, false);
+  yield* q`savepoint watchbill`;
+  const verdicts = yield* admit(request, room, { atomic: true, mayLock: false });
+  yield* together([verdicts.some(isRefusal) && q`rollback to watchbill`, q`release watchbill`]);
+  return throwIfRefused(verdicts);
+}
+
+const isRefusal = (verdict: Verdict | undefined): verdict is WatchbillError => verdict instanceof WatchbillError;
+
+function throwIfRefused(verdicts: Verdict[]): Enqueued[] {
+  const refusal = verdicts.find(isRefusal);
+  if (refusal) throw refusal;
+  return verdicts as Enqueued[];
+}
+
+function* admit(
+  request: EnqueueRequest,
+  room: Room,
+  mode: { atomic: boolean; mayLock: boolean },
+): Operation<Verdict[]> {
+  const { name, tasks } = request;
+  const coalesceKeys = tasks.flatMap((task) => task.coalesce ?? []);
+  const [[store], followUps] = yield* together([
+    q<{ last: number; now: number }>`select ${LAST_SEQ} as last, ${NOW} as now`,
+    coalesceKeys.length > 0 &&
+      q<{ key: string }>`
+        select coalesce_key as key from watchbill.tasks
+        where name = ${name} and coalesce_key is not null and coalesce_key ${isIn(coalesceKeys)}`,
+  ]);
+  const known = yield* lookUp(tasks);
+  const verdictOn = (task: NewTask): Verdict | undefined => {
+    const row = known.get(task.id);
+    if (row && row.name !== name) return idConflict(task.id, row.name);
+    return row && { id: task.id, created: Number(row.nonce) === task.nonce };
+  };
+
+  // Only the first with each id or coalescing key takes room.
+  const taken = new Set(followUps.map(({ key }) => `key ${key}`));
+  const claimOf = (task: NewTask): string => (task.coalesce === undefined ? `id ${task.id}` : `key ${task.coalesce}`);
+  const fresh = tasks.filter((task) => !known.has(task.id) && !taken.has(claimOf(task)) && taken.add(claimOf(task)));
+  const state = { lastSeq: Number(store?.last), now: Number(store?.now), mayLock: mode.mayLock };
+  const fitting = yield* measureRoom(request, room, fresh.length, state);
+  const overflow = new Set(fresh.slice(fitting).map(claimOf));
+  const refusal =
+    overflow.size > 0
+      ? queueFull(name, room.limit, mode.atomic ? fresh.length : 1)
+      : tasks.map(verdictOn).find(isRefusal);
+  if (mode.atomic && refusal) return [refusal];
+
+  const admitted = tasks.filter((task) => !known.has(task.id) && !overflow.has(claimOf(task)));
+  const written = yield* write(request, admitted);
+  // An id that was not written is taken: earlier in this batch, or by a transaction that committed meanwhile.
+  for (const [id, row] of yield* lookUp(admitted.filter((task) => !written.has(task)))) known.set(id, row);
+  yield* together([
+    ...(admitted.length > 0 ? announce({ ...request, tasks: admitted }) : []),
+    // A commit that wrote nothing waits for no standby, and could vouch for a row that a failover then loses.
+    ...(known.size > 0 ? TOKEN_WRITE : []),
+  ]);
+  return tasks.map((task) => written.get(task) ?? verdictOn(task) ?? refusal ?? { id: task.id, created: false });
+}
+
+const TOKEN_WRITE = [
+  byDialect({ postgres: q`insert into watchbill.nudges (name, key) values ('', '')` }),
+  byDialect({
+    postgres: q`delete from watchbill.nudges where name = '' and seq = (select currval('watchbill.nudges_seq_seq'))`,
+  }),
+];
+
+function* lookUp(tasks: readonly NewTask[]): Operation<Map<string, Known>> {
+  const known = new Map<string, Known>();
+  for (const chunk of chunks(tasks)) {
+    const ids = chunk.map((task) => task.id);
+    const rows = yield* q<Known>`select id, name, nonce from watchbill.tasks where id ${isIn(ids)}`;
+    for (const row of rows) known.set(row.id, row);
+  }
+  return known;
+}
+
+function* write(request: EnqueueRequest, tasks: readonly NewTask[]): Operation<Map<NewTask, Enqueued>> {
+  const written = new Map<NewTask, Enqueued>();
+  for (const chunk of chunks(tasks)) {
+    const plain = chunk.filter((task) => task.coalesce === undefined);
+    const coalescing = chunk.filter((task) => task.coalesce !== undefined);
+    const [inserted, ...merged] = yield* together([
+      plain.length > 0 && insertTasks(request, plain),
+      ...coalescing.map((task) => insertTasks(request, [task])),
+    ]);
+    const insertedIds = new Set(inserted.map(({ id }) => id));
+    for (const task of plain) if (insertedIds.delete(task.id)) written.set(task, { id: task.id, created: true });
+    coalescing.forEach((task, index) => {
+      const id = merged[index]?.[0]?.id as string;
+      written.set(task, { id, created: id === task.id });
+    });
+  }
+  return written;
+}
+
+const CHUNK_TASKS = 5000;
+const CHUNK_CHARACTERS = 4_000_000;
+
+/** Keeps each statement small enough to answer well within its deadline. */
+function* chunks(tasks: readonly NewTask[]): Generator<NewTask[]> {
+  let chunk: NewTask[] = [];
+  let characters = 0;
+  for (const task of tasks) {
+    chunk.push(task);
+    characters += task.input.length + (task.meta?.length ?? 0);
+    if (chunk.length < CHUNK_TASKS && characters < CHUNK_CHARACTERS) continue;
+    yield chunk;
+    chunk = [];
+    characters = 0;
+  }
+  if (chunk.length > 0) yield chunk;
+}
+
+/** Gives the ids that it wrote. A coalescing task goes alone, and gives the id of the task that has its input. */
+export function insertTasks(
+  request: EnqueueRequest,
+  tasks: readonly NewTask[],
+  condition = q`true`,
+): Query<{ id: string }> {
+  const { name, parent } = request;
+  const coalesceKey = tasks[0]?.coalesce;
+  const timed = tasks.some((task) => task.delayMs !== undefined || task.at !== undefined);
+  const annotated = tasks.some((task) => (task.key ?? task.meta ?? task.trace) !== undefined);
+  // Most batches use none of the optional columns, and need not pay for sending them.
+  const batch = table(tasks, {
+    id: "text",
+    nonce: "int",
+    priority: "int",
+    input: "text",
+    ...(timed && { delayMs: "int", at: "int" }),
+    ...(annotated && { key: "text", meta: "text", trace: "text" }),
+  });
+  const due = timed ? q`coalesce(r.at, ${NOW} + coalesce(r.delay_ms, 0))` : NOW;
+  const state = timed ? q`case when r.at > ${NOW} or r.delay_ms > 0 then 'scheduled' else 'waiting' end` : q`'waiting'`;
+  const version = request.version ?? q`coalesce((select version from watchbill.kinds where name = ${name}), 1)`;
+  const onConflict =
+    coalesceKey === undefined
+      ? q`(id) do nothing`
+      : q`(name, coalesce_key) where coalesce_key is not null
+          do update set input = excluded.input, meta = excluded.meta, trace = excluded.trace`;
+  return q`
+    insert into watchbill.tasks (id, nonce, rank, input, key, meta, trace, name, version, state, created_at,
+      scheduled_at, run_at, coalesce_key, parent, detached)
+    select r.id, r.nonce, -r.priority, r.input, ${annotated ? q`r.key, r.meta, r.trace` : q`null, null, null`}, ${name},
+      ${version}, ${state}, ${NOW}, ${due}, ${due}, ${coalesceKey}, ${parent?.seq}, ${parent?.detached ?? false}
+    from ${batch} r where ${condition}
+    on conflict ${onConflict} returning id`;
+}
+
+export function workHint({ name, tasks }: EnqueueRequest) {
+  // A timer may now be the next to fire, and only a survey finds that out.
+  if (tasks.some((task) => task.delayMs !== undefined || task.at !== undefined)) return { kind: "changed" } as const;
+  return {
+    kind: "work",
+    name,
+    priority: tasks.reduce((top, task) => Math.max(top, task.priority), -Infinity),
+  } as const;
+}
+
+function announce(request: EnqueueRequest): Optional[] {
+  const keyed = request.tasks.filter((task) => task.key !== undefined);
+  return [nudge(keyed.map(({ key }) => ({ name: request.name, key }))), notify(workHint(request))];
+}
+
+export function idConflict(id: string, owner: string): WatchbillError {
+  return new WatchbillError("ID_CONFLICT", {
+    message: `The id ${JSON.stringify(id)} belongs to another task, named ${JSON.stringify(owner)}. Nothing was enqueued.`,
+    remedy: "Ids are shared by all task names: begin yours with the task's name.",
+    details: { id, name: owner },
+  });
+}
+
+function queueFull(name: string, maxWaiting: number, wanted: number): WatchbillError {
+  return new WatchbillError("QUEUE_FULL", {
+    message: `${JSON.stringify(name)} has no room: at most ${maxWaiting} of its tasks may wait. Nothing was enqueued.`,
+    remedy: 'Try again later, pass `whenFull: "wait"`, add workers, or raise `maxWaiting`.',
+    details: { name, maxWaiting, wanted },
+  });
+}

@@ -1,0 +1,81 @@
+import type { ClaimedTask, Limits } from "../contract.js";
+import { isKey, NOW, type Operation, q, table, together } from "../query.js";
+import { isPaused, PLAIN, inOrder, SUSPECT, takeNext, withSteps } from "./claim.js";
+import { claimFromLanes, type Gate, openLanes } from "./lanes.js";
+import { nudge } from "./notices.js";
+import { StartLog } from "./start-log.js";
+
+export interface GatedRequest {
+  readonly owner: string;
+  readonly name: string;
+  readonly version: number;
+  readonly limits: Limits;
+  readonly slots: number;
+  readonly maySuspect: boolean;
+}
+
+export interface GatedClaim {
+  readonly tasks: ClaimedTask[];
+  /** When another claim may find more, if that is known. */
+  readonly againInMs?: number | undefined;
+  /** Tasks that were enqueued by name alone. Nothing starts until they have their keys, or it could overtake them. */
+  readonly unkeyed?: readonly { readonly seq: number; readonly input: string }[];
+}
+
+const UNKEYED_AT_ONCE = 200;
+const GATE_BUSY_MS = 10;
+
+/** Claims tasks of one name that has keys or limits. Its row in `kinds` is the lock under which they are checked. */
+export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
+  const { owner, name, limits } = request;
+  const [[kind], [state], unkeyed] = yield* together([
+    q<{ starts: string | null; turn: number }>`
+      select starts, turn from watchbill.kinds where name = ${name} for update skip locked`,
+    q<{ now: number; paused: number; running: number }>`
+      select ${NOW} as now, ${isPaused(name)} as paused,
+        ${limits.concurrency ? q`(select count(*) from watchbill.tasks where state = 'running' and name = ${name})` : 0} as running`,
+    limits.keyed &&
+      q<{ seq: number; input: string }>`
+        select seq, input from watchbill.tasks where state = 'waiting' and name = ${name} and ${PLAIN}
+        order by rank, seq limit ${UNKEYED_AT_ONCE}`,
+  ]);
+  if (!kind || !state) return { tasks: [], againInMs: GATE_BUSY_MS };
+  if (unkeyed.length > 0) return { tasks: [], unkeyed, againInMs: 0 };
+
+  const gate: Gate = { now: state.now, turn: kind.turn };
+  let again = yield* openLanes(name, gate);
+  const starts = new StartLog(kind.starts, limits.throttle, gate.now);
+  const allowed = state.paused ? 0 : Math.min(starts.room, (limits.concurrency ?? Infinity) - state.running);
+  const slots = Math.min(request.slots, allowed);
+  const tasks: ClaimedTask[] = [];
+  if (slots > 0 && request.maySuspect) tasks.push(...(yield* takeNext(owner, request, SUSPECT, 1)));
+  if (slots > tasks.length) {
+    const maySuspect = request.maySuspect && tasks.length === 0;
+    const fromLanes = yield* claimFromLanes({ ...request, maySuspect }, gate, slots - tasks.length);
+    tasks.push(...fromLanes.tasks);
+    again ||= fromLanes.again && tasks.length < allowed;
+  }
+  if (slots > tasks.length && !limits.keyed) {
+    tasks.push(...(yield* takeNext(owner, request, PLAIN, slots - tasks.length)).sort(inOrder));
+  }
+
+  starts.add(tasks.length);
+  if (gate.turn !== kind.turn || (limits.throttle && tasks.length > 0)) {
+    yield* q`update watchbill.kinds set starts = ${starts.toStored()}, turn = ${gate.turn} where name = ${name}`;
+  }
+  if (again || (tasks.length === request.slots && tasks.length < allowed)) {
+    return { tasks: yield* withSteps(tasks), againInMs: 0 };
+  }
+  const [lane] = yield* q<{ wakeAt: number }>`
+    select wake_at from watchbill.lanes where name = ${name} and wake_at is not null order by wake_at limit 1`;
+  const againAt = starts.room === 0 ? starts.easesAt : lane?.wakeAt;
+  return { tasks: yield* withSteps(tasks), againInMs: againAt && Math.max(0, againAt - gate.now) };
+}
+
+export function* assignKeys(name: string, keys: readonly { seq: number; key: string }[]): Operation<void> {
+  yield* together([
+    q`update watchbill.tasks as t set key = r.key from ${table(keys, { seq: "int", key: "text" })} r
+      where t.seq ${isKey(q`r.seq`)} and t.key is null`,
+    nudge(keys.map(({ key }) => ({ name, key }))),
+  ]);
+}

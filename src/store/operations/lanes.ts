@@ -1,0 +1,171 @@
+import { type ClaimedTask, CRASHES_TO_SUSPECT } from "../contract.js";
+import { isIn, literal, type Operation, type Query, q, table, together } from "../query.js";
+import { IN_LANE } from "../schema.js";
+import { take } from "./claim.js";
+import type { GatedRequest } from "./gated-claim.js";
+import { StartLog } from "./start-log.js";
+
+// A lane is one key's line of tasks. It is open, and has a `turn`, only while it may have something to start; whatever
+// could change that leaves a nudge. So a claim costs the same however many tasks are held back. Lanes are written only
+// under their name's lock.
+
+const NUDGES_AT_ONCE = 5000;
+const LANES_AT_ONCE = 64;
+
+export interface Gate {
+  readonly now: number;
+  /** The last turn given out. */
+  turn: number;
+}
+
+function inLane(name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query {
+  return q`
+    from watchbill.tasks t
+    where t.name = ${name} and t.key = ${key} and t.key is not null and ${literal(`t.state = '${state}' and ${IN_LANE}`)}`;
+}
+
+/** Opens the lanes that were nudged or whose time has come. Says whether more of those remain. */
+export function* openLanes(name: string, gate: Gate): Operation<boolean> {
+  const oldest = q`select seq from watchbill.nudges where name = ${name} order by name, seq limit ${NUDGES_AT_ONCE}`;
+  const [nudged, due] = yield* together([
+    q<{ seq: number; key: string }>`delete from watchbill.nudges where seq ${isIn(oldest)} returning seq, key`,
+    q<{ key: string }>`
+      select key from watchbill.lanes where name = ${name} and wake_at <= ${gate.now}
+      order by wake_at limit ${NUDGES_AT_ONCE}`,
+  ]);
+  const keys = new Set([...due, ...nudged.sort((a, b) => a.seq - b.seq)].map(({ key }) => key));
+  if (keys.size === 0) return false;
+  const opened = [...keys].map((key) => ({ key, turn: ++gate.turn }));
+  yield* q`
+    insert into watchbill.lanes as l (name, key, turn, rank)
+    select ${name}, r.key, r.turn, coalesce((select t.rank ${inLane(name, q`r.key`, "waiting")} order by t.state, t.seq limit 1), 0)
+    from ${table(opened, { key: "text", turn: "int" })} r where true
+    on conflict (name, key) do update set turn = coalesce(l.turn, excluded.turn), rank = excluded.rank, wake_at = null`;
+  return Math.max(nudged.length, due.length) === NUDGES_AT_ONCE;
+}
+
+interface Head {
+  readonly seq: number;
+  readonly rank: number;
+  readonly version: number;
+  readonly crashes: number;
+}
+
+interface Lane {
+  readonly key: string;
+  readonly starts: StartLog;
+  readonly pausedUntil: number;
+  /** The waiting tasks that the key's limits would let start. */
+  readonly heads: Head[];
+  /** Whether tasks behind those might be let through too. */
+  readonly hasMore: boolean;
+  taken: number;
+}
+
+/** Takes up to `slots` tasks from the open lanes, one from each in turn. */
+export function* claimFromLanes(
+  request: GatedRequest,
+  gate: Gate,
+  slots: number,
+): Operation<{ tasks: ClaimedTask[]; again: boolean }> {
+  const lanes = yield* readLanes(request, gate, slots);
+  if (lanes.length === 0) return { tasks: [], again: false };
+  const picks = pickInTurns(request, lanes, slots);
+  const seqs = picks.map(({ head }) => head.seq);
+  const locked = yield* q<{ seq: number; state: string }>`
+    select seq, state from watchbill.tasks where seq ${isIn(seqs)} for update skip locked`;
+  // Nothing overtakes a task that somebody else is changing just now.
+  const free = new Set(locked.filter(({ state }) => state === "waiting").map(({ seq }) => seq));
+  const chosen = picks.filter(
+    ({ lane, head }) => free.has(head.seq) && lane.heads[lane.taken] === head && ++lane.taken,
+  );
+  const order = new Map(chosen.map(({ head }, index) => [head.seq, index]));
+  const tasks = order.size > 0 ? yield* take(request.owner, q`seq ${isIn([...order.keys()])}`) : [];
+  // All or none are taken: none if the lease is gone.
+  if (tasks.length < order.size) return { tasks, again: false };
+  const closed = yield* saveLanes(request.name, gate, lanes, tasks.length === slots);
+  return {
+    tasks: tasks.sort((a, b) => (order.get(a.seq) as number) - (order.get(b.seq) as number)),
+    again: tasks.length + closed > 0 && (closed < lanes.length || lanes.length === LANES_AT_ONCE),
+  };
+}
+
+function* readLanes({ name, limits }: GatedRequest, gate: Gate, slots: number): Operation<Lane[]> {
+  // One statement, so that a task which has left `running` is seen together with the retry or pause that it left.
+  const rows = yield* q<{ key: string; starts: string | null; busy: number; pausedUntil: number | null }>`
+    select l.key, l.starts,
+      (select p.until from watchbill.pauses p where p.name = l.name and p.key = l.key) as paused_until,
+      (select count(*) ${inLane(name, q`l.key`, "running")})
+        ${limits.concurrencyPerKey === 1 ? q`+ (select count(*) ${inLane(name, q`l.key`, "scheduled")} and t.fence > 0)` : q``} as busy
+    from watchbill.lanes l where l.name = ${name} and l.turn is not null
+    order by l.rank, l.turn limit ${LANES_AT_ONCE}`;
+  const share = Math.ceil(slots / Math.max(1, rows.length));
+  const lanes = rows.map(({ key, busy, ...row }) => {
+    const starts = new StartLog(row.starts, limits.throttlePerKey, gate.now);
+    const pausedUntil = row.pausedUntil ?? 0;
+    const room = pausedUntil > gate.now ? 0 : Math.min(starts.room, (limits.concurrencyPerKey ?? Infinity) - busy);
+    return { key, starts, pausedUntil, room };
+  });
+  const fronts = yield* together(
+    lanes.map(
+      ({ key, room }) =>
+        room > 0 &&
+        q<Head>`
+          select t.seq, t.rank, t.version, t.crashes ${inLane(name, key, "waiting")}
+          order by t.state, t.seq limit ${Math.min(room, share)}`,
+    ),
+  );
+  return lanes.map(({ room, ...lane }, index) => {
+    const heads = fronts[index] as Head[];
+    return { ...lane, heads, hasMore: heads.length === share && room > share, taken: 0 };
+  });
+}
+
+function pickInTurns(request: GatedRequest, lanes: readonly Lane[], slots: number): { lane: Lane; head: Head }[] {
+  const picks: { lane: Lane; head: Head }[] = [];
+  let maySuspect = request.maySuspect;
+  let going = lanes;
+  for (let round = 0; going.length > 0; round++) {
+    going = going.filter((lane) => {
+      const head = lane.heads[round];
+      if (!head || picks.length === slots || head.version > request.version) return false;
+      if (head.crashes >= CRASHES_TO_SUSPECT) {
+        if (!maySuspect) return false;
+        maySuspect = false;
+      }
+      return picks.push({ lane, head });
+    });
+  }
+  return picks;
+}
+
+/** Gives the number of lanes that closed. */
+function* saveLanes(name: string, gate: Gate, lanes: readonly Lane[], slotsRanOut: boolean): Operation<number> {
+  // A lane that only lacked a slot keeps its turn.
+  const served = lanes.filter((lane) => !(slotsRanOut && lane.taken === 0 && lane.heads.length > 0));
+  const updates = served.map(({ key, starts, heads, taken, hasMore, pausedUntil }) => {
+    starts.add(taken);
+    const open = taken < heads.length || hasMore;
+    const wakeAt = pausedUntil > gate.now ? pausedUntil : starts.easesAt;
+    const rank = (heads[taken] ?? heads.at(-1))?.rank ?? 0;
+    return {
+      key,
+      rank,
+      turn: open ? ++gate.turn : null,
+      wakeAt: open ? null : (wakeAt ?? null),
+      starts: starts.toStored(),
+    };
+  });
+  const kept = updates.filter((lane) => lane.turn !== null || lane.wakeAt !== null);
+  const dropped = updates.filter((lane) => !kept.includes(lane));
+  yield* together([
+    kept.length > 0 &&
+      q`insert into watchbill.lanes (name, key, rank, turn, wake_at, starts)
+        select ${name}, r.* from ${table(kept, { key: "text", rank: "int", turn: "int", wakeAt: "int", starts: "text" })} r
+        where true on conflict (name, key) do update
+        set rank = excluded.rank, turn = excluded.turn, wake_at = excluded.wake_at, starts = excluded.starts`,
+    dropped.length > 0 &&
+      q`delete from watchbill.lanes where name = ${name} and key ${isIn(dropped.map(({ key }) => key))}`,
+  ]);
+  return updates.filter((lane) => lane.turn === null).length;
+}

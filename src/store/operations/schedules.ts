@@ -1,0 +1,52 @@
+import type { EnqueueRequest } from "../contract.js";
+import { isIn, NOW, type Operation, one, q, together } from "../query.js";
+import { enqueueAll } from "./enqueue.js";
+import type { Room } from "./room.js";
+
+export interface StoredSchedule {
+  readonly name: string;
+  readonly spec: string;
+  readonly nextAt: number | null;
+  /** Whether the node that wrote this `spec` is still in the fleet. */
+  readonly authorIsAlive: number;
+}
+
+export function* readSchedules(names: readonly string[]): Operation<{ now: number; schedules: StoredSchedule[] }> {
+  const { now } = yield* one(q<{ now: number }>`select ${NOW} as now`);
+  const schedules = yield* q<StoredSchedule>`
+    select name, spec, next_at, exists (select 1 from watchbill.nodes n where n.id = s.declared_by) as author_is_alive
+    from watchbill.schedules s where name ${isIn(names)}`;
+  return { now, schedules };
+}
+
+/** Declaring the same `spec` again leaves the next tick where it is. */
+export function* declareSchedule(name: string, spec: string, nextAt: number | null, node: string): Operation<void> {
+  yield* q`
+    insert into watchbill.schedules as s (name, spec, declared_by, next_at) values (${name}, ${spec}, ${node}, ${nextAt})
+    on conflict (name) do update set spec = excluded.spec, declared_by = excluded.declared_by,
+      next_at = case when s.spec = excluded.spec then s.next_at else excluded.next_at end`;
+}
+
+export interface Tick {
+  readonly spec: string;
+  /** The schedule moves on only from here, so of many nodes one succeeds. */
+  readonly from: number;
+  readonly to: number | null;
+  readonly skipIfUnfinished: boolean;
+  readonly runs: EnqueueRequest;
+}
+
+export function* tickSchedule(tick: Tick, room: Room): Operation<void> {
+  const { name, tasks } = tick.runs;
+  const [schedule] = yield* q<{ lastTask: string | null }>`
+    update watchbill.schedules set next_at = ${tick.to}
+    where name = ${name} and spec = ${tick.spec} and next_at = ${tick.from} returning last_task`;
+  if (!schedule || tasks.length === 0) return;
+  const [unfinished] = yield* together([
+    tick.skipIfUnfinished &&
+      q`select 1 from watchbill.tasks where id = ${schedule.lastTask ?? ""} and ended_at is null`,
+  ]);
+  if (unfinished.length > 0) return;
+  yield* enqueueAll(tick.runs, room);
+  yield* q`update watchbill.schedules set last_task = ${tasks.at(-1)?.id} where name = ${name}`;
+}

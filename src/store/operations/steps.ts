@@ -1,0 +1,141 @@
+import type { ClaimedTask, EnqueueRequest, Hold, StepRecord, StoredStep, TaskState } from "../contract.js";
+import {
+  andCommit,
+  isIn,
+  isKey,
+  NOW,
+  type Operation,
+  type Optional,
+  type Query,
+  q,
+  table,
+  together,
+} from "../query.js";
+import { STEP_COLUMNS } from "./claim.js";
+import { enqueueAll, idConflict } from "./enqueue.js";
+import { addToHistory } from "./notices.js";
+import type { Room } from "./room.js";
+
+/** For a batch `r` of holds, joined to `watchbill.tasks` as `t`. */
+export const STILL_HELD = q`t.seq ${isKey(q`r.task`)} and t.owner = r.holder and t.fence = r.held`;
+// Named apart from the table's own columns, which SQLite's `returning` cannot qualify.
+export const HOLD_COLUMNS = { task: "int", holder: "text", held: "int" } as const;
+export const holdRow = ({ seq, owner, fence }: Hold) => ({ task: seq, holder: owner, held: fence });
+
+/**
+ * The fence of every step. It locks the task's row; if the hold is stale, or the step has its outcome already, it
+ * puts null into `fence`. That breaks a constraint, so the commit that travels in the same round trip cannot succeed.
+ */
+export function writeSteps(records: readonly StepRecord[]): Optional[] {
+  const rows = records.map(({ task, name, kind, status, value, failures, position, wakeInMs }) => {
+    return {
+      task: task.seq,
+      holder: task.owner,
+      held: task.fence,
+      name,
+      kind,
+      status,
+      value,
+      failures,
+      position,
+      wakeInMs,
+    };
+  });
+  const batch = table(rows, {
+    ...HOLD_COLUMNS,
+    name: "text",
+    kind: "text",
+    status: "text",
+    value: "text",
+    failures: "int",
+    position: "int",
+    wakeInMs: "int",
+  });
+  // A step that ends shows that the task is not what brings nodes down.
+  const cleared = records.filter(({ task, status }) => task.crashes > 0 && status === "done");
+  return [
+    q`insert into watchbill.steps as s (task, name, kind, status, value, failures, position, node, at, wake_at, fence)
+      select r.task, r.name, r.kind, r.status, r.value, r.failures, r.position, r.holder, ${NOW}, ${NOW} + r.wake_in_ms,
+        (select t.fence from watchbill.tasks t where t.seq = r.task and t.owner = r.holder and t.fence = r.held for update)
+      from ${batch} r where true
+      on conflict (task, name) do update
+      set status = excluded.status, value = excluded.value, failures = excluded.failures, position = excluded.position,
+        node = excluded.node, at = excluded.at, wake_at = excluded.wake_at,
+        fence = case when s.status in ('done', 'failed') then null else excluded.fence end`,
+    cleared.length > 0 &&
+      q`update watchbill.tasks set crashes = 0 where seq ${isIn(cleared.map(({ task }) => task.seq))}`,
+  ];
+}
+
+/** Records all of the steps with their writes, or throws. `explainFailure` then tells why, for each. */
+export function* recordSteps(records: readonly StepRecord[]): Operation<StoredStep[]> {
+  const timed = records.filter((record) => record.wakeInMs !== undefined);
+  const results = yield* andCommit([
+    ...records.flatMap((record) => record.writes ?? []),
+    ...writeSteps(records),
+    ...timed.map(({ task, name }) => readStep(task, name)),
+  ]);
+  const stored = results.slice(results.length - timed.length) as StoredStep[][];
+  return records.map((record) =>
+    record.wakeInMs === undefined ? asStored(record) : (stored.shift()?.[0] as StoredStep),
+  );
+}
+
+export function* recordStep(record: StepRecord): Operation<StoredStep> {
+  return (yield* recordSteps([record]))[0] as StoredStep;
+}
+
+export function asStored({ name, kind, status, value, failures, position }: StepRecord): StoredStep {
+  return { name, kind, status, value, failures, position, wakeAt: null };
+}
+
+function readStep(hold: Hold, name: string): Query<StoredStep & { fence: number }> {
+  return q`select ${STEP_COLUMNS}, fence from watchbill.steps where task = ${hold.seq} and name = ${name}`;
+}
+
+/** The hold is stale. `state` is what has become of the task. */
+export interface Refusal {
+  readonly refused: true;
+  readonly state: TaskState | undefined;
+}
+
+/**
+ * After a step's commit failed or went unanswered: gives the outcome if this holder did record one, a refusal (noted in
+ * the history) if the hold is stale, and nothing if the step is still to be done.
+ */
+export function* explainFailure(hold: Hold, name: string): Operation<StoredStep | Refusal | undefined> {
+  // The lock waits for a commit that is still under way.
+  const [[task], [step]] = yield* together([
+    q<Hold & { state: TaskState }>`select owner, fence, state from watchbill.tasks where seq = ${hold.seq} for update`,
+    readStep(hold, name),
+  ]);
+  if (step?.fence === hold.fence && (step.status === "done" || step.status === "failed")) return step;
+  if (task?.owner === hold.owner && task.fence === hold.fence) return undefined;
+  yield* noteRefusal(hold, name);
+  return { refused: true, state: task?.state };
+}
+
+export function* noteRefusal({ seq, fence, owner }: Hold, step?: string): Operation<void> {
+  yield* together(addToHistory([{ seq, fence, kind: "refused", node: owner, step }]));
+}
+
+/** Children are made in the transaction that records their ids, so a replay never makes them again. */
+export function* spawn(record: StepRecord, children: EnqueueRequest, room: Room): Operation<StoredStep> {
+  yield* together(writeSteps([record]));
+  const existing = (yield* enqueueAll(children, room)).find(({ created }) => !created);
+  // A task that is not this parent's child would never tell it of its end.
+  if (existing) throw idConflict(existing.id, children.name);
+  return asStored(record);
+}
+
+export function* saveProgress(reports: readonly { task: ClaimedTask; progress: string }[]): Operation<void> {
+  const latest = new Map(reports.map(({ task, progress }) => [task, { ...holdRow(task), progress }]));
+  const saved = yield* q<{ seq: number; fence: number }>`
+    update watchbill.tasks as t set progress = r.progress
+    from ${table([...latest.values()], { ...HOLD_COLUMNS, progress: "text" })} r where ${STILL_HELD}
+    returning seq, fence`;
+  const accepted = new Set(saved.map(holdKey));
+  for (const task of latest.keys()) if (!accepted.has(holdKey(task))) yield* noteRefusal(task);
+}
+
+export const holdKey = ({ seq, fence }: Pick<Hold, "seq" | "fence">): string => `${seq}/${fence}`;

@@ -1,0 +1,67 @@
+import type { Hold, Wanted } from "../contract.js";
+import { andCommit, isIn, NOW, type Operation, type Query, q, table } from "../query.js";
+import { isPaused, PLAIN, SUSPECT } from "./claim.js";
+
+export interface Survey {
+  readonly now: number;
+  readonly names: readonly {
+    readonly name: string;
+    readonly hasPlain: number;
+    readonly hasSuspects: number;
+    readonly hasLanes: number;
+  }[];
+  /** When the next scheduled or suspended task is due. */
+  readonly nextTaskAt: number | null;
+  /** When the next tuple or loan runs out. */
+  readonly nextTupleAt: number | null;
+  readonly hasSignals: number;
+  readonly vacantSingletons: readonly string[];
+}
+
+export interface SurveyRequest {
+  readonly kinds: readonly Pick<Wanted, "name" | "version">[];
+  readonly singletons: readonly string[];
+}
+
+/** Everything that an idle node needs to know, in one round trip that writes nothing. */
+export function* survey({ kinds, singletons }: SurveyRequest): Operation<Survey> {
+  const any = (rows: Query): Query => q`(select 1 ${rows} limit 1) is not null`;
+  const waiting = (route: Query): Query =>
+    any(
+      q`from watchbill.tasks where state = 'waiting' and name = r.name and ${route} and version <= r.version order by rank, seq`,
+    );
+  const [[totals], names, held] = yield* andCommit([
+    q<Pick<Survey, "now" | "nextTaskAt" | "hasSignals"> & { nextExpiryAt: number | null; nextReturnAt: number | null }>`
+      select ${NOW} as now,
+        (select min(run_at) from watchbill.tasks where state = 'scheduled' or state = 'suspended') as next_task_at,
+        (select expires_at from watchbill.tuples where expires_at is not null and coalesce(loan, '') = ''
+          order by expires_at limit 1) as next_expiry_at,
+        (select min(loan_until) from watchbill.tuples where loan_until is not null) as next_return_at,
+        ${any(q`from watchbill.signals order by seq`)}
+          or ${any(q`from watchbill.tuple_events where position is null order by seq`)} as has_signals`,
+    q<Survey["names"][number]>`
+      select r.name, ${waiting(PLAIN)} as has_plain, ${waiting(SUSPECT)} as has_suspects,
+        ${any(q`from watchbill.nudges where name = r.name order by name, seq`)}
+          or ${any(q`from watchbill.lanes where name = r.name and turn is not null order by rank, turn`)}
+          or ${any(q`from watchbill.lanes where name = r.name and wake_at <= ${NOW} order by wake_at`)} as has_lanes
+      from ${table(kinds, { name: "text", version: "int" })} r where not ${isPaused(q`r.name`)}`,
+    singletons.length > 0 &&
+      q<{ name: string }>`select name from watchbill.singletons where name ${isIn(singletons)} and owner is not null`,
+  ]);
+  const { nextExpiryAt, nextReturnAt, ...rest } = totals as NonNullable<typeof totals>;
+  const nextTupleAt = Math.min(nextExpiryAt ?? Infinity, nextReturnAt ?? Infinity);
+  return {
+    ...rest,
+    names,
+    nextTupleAt: nextTupleAt === Infinity ? null : nextTupleAt,
+    vacantSingletons: singletons.filter((name) => !held.some((row) => row.name === name)),
+  };
+}
+
+/** What the store says that a node holds. */
+export function* readHolds(owner: string): Operation<Hold[]> {
+  const [holds] = yield* andCommit([
+    q<Hold>`select seq, owner, fence from watchbill.tasks where state = 'running' and owner = ${owner}`,
+  ]);
+  return holds;
+}

@@ -1,0 +1,143 @@
+import type { Hold, Outcome, TupleKeys } from "../contract.js";
+import { isIn, NOW, type Operation, q, table, together } from "../query.js";
+import { announceWork, type Keyed, namesOf, signal } from "./notices.js";
+import { orderTupleEvents, readEnd } from "./tuple-events.js";
+import { findTuples, fromStoredKeys, matches, rarestKey, toStoredKeys } from "./tuple-index.js";
+
+// No wake-up is lost because both sides leave a signal as they commit: the task that suspends, and the child that ends
+// or the tuple that appears. One waker at a time takes signals, and only then looks. Whichever side committed last,
+// the look that follows its signal sees both.
+
+const BATCH = 1000;
+
+export function* beginWaits(outcomes: readonly Extract<Outcome, { kind: "suspended" }>[]): Operation<void> {
+  const waiting = outcomes.filter(({ waits }) => waits.length > 0);
+  for (const { task, waits } of waiting) {
+    for (const wait of waits) {
+      if ("children" in wait) {
+        yield* q`
+          insert into watchbill.waits (task, step, child)
+          select ${task.seq}, ${wait.step}, seq from watchbill.tasks where id ${isIn(wait.children)}`;
+      } else {
+        const anchor = yield* rarestKey(wait.pattern, (key) => q`from watchbill.waits where anchor = ${key}`);
+        yield* q`
+          insert into watchbill.waits (task, step, anchor, pattern)
+          values (${task.seq}, ${wait.step}, ${anchor}, ${toStoredKeys(wait.pattern)})`;
+      }
+    }
+  }
+  yield* together([
+    signal(
+      "suspended",
+      waiting.map(({ task }) => task),
+    ),
+  ]);
+}
+
+export interface Woken {
+  readonly names: string[];
+  /** Whether to call again soon. */
+  readonly again: boolean;
+}
+
+/** Makes due tasks ready: retries, delays, and waits that are over or timed out. */
+export function* wakeDue(): Operation<Woken> {
+  const due = yield* q<{ seq: number }>`
+    select seq from watchbill.tasks where (state = 'scheduled' or state = 'suspended') and run_at <= ${NOW}
+    order by run_at limit ${BATCH} for update skip locked`;
+  return { names: yield* makeReady(due.map(({ seq }) => seq)), again: due.length === BATCH };
+}
+
+/** Makes ready the tasks whose children have ended or whose tuples have come. */
+export function* wakeSignalled(): Operation<Woken> {
+  const [lock] = yield* q<{ value: string }>`
+    select value from watchbill.settings where name = 'waker' for update skip locked`;
+  if (!lock) return { names: [], again: true };
+  const signals = yield* q<{ kind: string; task: number }>`
+    delete from watchbill.signals where seq ${isIn(q`select seq from watchbill.signals order by seq limit ${BATCH}`)}
+    returning kind, task`;
+  const signalled = (kind: string): number[] => signals.filter((row) => row.kind === kind).map(({ task }) => task);
+  const { appeared, again } = yield* orderTupleEvents(Number(lock.value));
+  const over = new Set([
+    ...(yield* joinsThatAreOver(signalled("ended"), signalled("suspended"))),
+    ...(yield* waitersFor(appeared)),
+    ...(yield* waitersAlreadyServed(signalled("suspended"))),
+  ]);
+  return { names: yield* makeReady([...over]), again: again || signals.length === BATCH };
+}
+
+/** Puts the tuple events that have been committed in order, and gives the last position. */
+export function* endOfTupleEvents(): Operation<number> {
+  yield* q`select 1 from watchbill.settings where name = 'waker' for update`;
+  while ((yield* wakeSignalled()).again);
+  return (yield* readEnd()).last;
+}
+
+function* joinsThatAreOver(ended: number[], suspended: number[]): Operation<number[]> {
+  // A dead child may have been retried since its signal.
+  const childHasEnded = q`
+    coalesce((select c.ended_at is not null from watchbill.tasks c where c.seq = w.child), true)`;
+  const released = yield* together(
+    [
+      ended.length > 0 && q`child ${isIn(ended)}`,
+      suspended.length > 0 && q`task ${isIn(suspended)} and child + 0 > 0`,
+    ].map(
+      (which) =>
+        which &&
+        q<{
+          task: number;
+          step: string;
+        }>`delete from watchbill.waits as w where ${which} and ${childHasEnded} returning task, step`,
+    ),
+  );
+  const joins = [...new Map(released.flat().map((join) => [`${join.task}/${join.step}`, join])).values()];
+  if (joins.length === 0) return [];
+  const over = yield* q<{ task: number }>`
+    select r.task from ${table(joins, { task: "int", step: "text" })} r
+    where (select 1 from watchbill.waits w where w.task = r.task and w.step = r.step limit 1) is null`;
+  return over.map(({ task }) => task);
+}
+
+function* waitersFor(tuples: readonly TupleKeys[]): Operation<number[]> {
+  if (tuples.length === 0) return [];
+  const tuplesByKey = new Map<string, TupleKeys[]>();
+  for (const tuple of tuples)
+    for (const key of tuple) (tuplesByKey.get(key) ?? tuplesByKey.set(key, []).get(key))?.push(tuple);
+  const waits = yield* q<{ task: number; anchor: string; pattern: string }>`
+    select task, anchor, pattern from watchbill.waits where anchor ${isIn([...tuplesByKey.keys()])}`;
+  return waits
+    .filter(({ anchor, pattern }) => tuplesByKey.get(anchor)?.some((tuple) => matches(fromStoredKeys(pattern), tuple)))
+    .map(({ task }) => task);
+}
+
+function* waitersAlreadyServed(suspended: number[]): Operation<number[]> {
+  if (suspended.length === 0) return [];
+  const waits = yield* q<{ task: number; pattern: string }>`
+    select task, pattern from watchbill.waits where task ${isIn(suspended)} and pattern is not null`;
+  const served: number[] = [];
+  for (const { task, pattern } of waits) {
+    if ((yield* findTuples(fromStoredKeys(pattern), { limit: 1 })).length > 0) served.push(task);
+  }
+  return served;
+}
+
+function* makeReady(seqs: readonly number[]): Operation<string[]> {
+  if (seqs.length === 0) return [];
+  const woken = yield* q<Keyed & { seq: number }>`
+    update watchbill.tasks set state = 'waiting', run_at = case when run_at < ${NOW} then run_at else ${NOW} end
+    where seq ${isIn(seqs)} and state || '' in ('scheduled', 'suspended') returning seq, name, key`;
+  yield* together([endWaits(woken), ...announceWork(woken)]);
+  return namesOf(woken);
+}
+
+export function endWaits(tasks: readonly { readonly seq: number }[]) {
+  return tasks.length > 0 && q`delete from watchbill.waits where task ${isIn(tasks.map(({ seq }) => seq))}`;
+}
+
+/** Wakes a task that was suspended while its handler was in fact still at work, and gives it longer next time. */
+export function* wakeEarly({ seq, fence }: Hold, lingerMs: number): Operation<void> {
+  const still = yield* q`
+    update watchbill.tasks set linger_ms = ${lingerMs}
+    where seq = ${seq} and fence = ${fence} and state || '' in ('scheduled', 'suspended') returning seq`;
+  if (still.length > 0) yield* makeReady([seq]);
+}

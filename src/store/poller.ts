@@ -1,0 +1,101 @@
+import type { Cancel, Clock } from "../base/clock.js";
+import { hasCode } from "../base/errors.js";
+import { abandonOnAbort } from "../resilience/abandon.js";
+import { onAbort } from "../resilience/on-abort.js";
+import type { Hints } from "./hints.js";
+
+const INTERVAL_MS = { least: 10, most: 500 } as const;
+/** The pause between rounds grows with the number of waiters, so that hints cannot make them swamp the store. */
+const GAP_MS_PER_WAITER = 0.05;
+const TIMED_OUT = Symbol("timed out");
+
+export interface PollOptions<Found> {
+  readonly timeoutMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+  /** Gets what a check found after the wait had been given up. */
+  readonly discard?: (late: Promise<Found | undefined>) => void;
+}
+
+/** Lets callers wait for something in the store. All look in the same round, so their reads can be batched. */
+export class Poller {
+  readonly #clock: Clock;
+  readonly #stopping: AbortSignal;
+  readonly #waiters = new Set<() => void>();
+  #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
+  #lastRoundAt = -Infinity;
+  #lastArrivalAt = 0;
+  #hints = 0;
+
+  constructor(clock: Clock, hints: Hints, stopping: AbortSignal) {
+    this.#clock = clock;
+    this.#stopping = stopping;
+    hints.on(({ kind }) => {
+      if (kind === "work") return;
+      this.#hints++;
+      if (this.#waiters.size > 0) this.#roundIn(0);
+    });
+  }
+
+  /** Checks until something is found, and gives `undefined` on timeout. It waits through a store outage. */
+  async until<Found>(check: () => Promise<Found | undefined>, options: PollOptions<Found>): Promise<Found | undefined> {
+    const { timeoutMs = Infinity, signal, discard } = options;
+    signal?.throwIfAborted();
+    this.#stopping.throwIfAborted();
+    const ended = new AbortController();
+    const cleanUp = [signal, this.#stopping].map(
+      (source) => source && onAbort(source, () => ended.abort(source.reason)),
+    );
+    const deadline = (this.#lastArrivalAt = this.#clock.now()) + timeoutMs;
+    // However short the timeout, a store that answers gets to answer once.
+    if (timeoutMs < Infinity) cleanUp.push(this.#clock.after(timeoutMs + 1000, () => ended.abort(TIMED_OUT)));
+    let checking: Promise<Found | undefined> | undefined;
+    try {
+      for (;;) {
+        const hintsBefore = this.#hints;
+        checking = check().catch((error) => (hasCode(error, "STORE_UNAVAILABLE") ? undefined : Promise.reject(error)));
+        const found = await abandonOnAbort(checking, ended.signal);
+        checking = undefined;
+        const leftMs = deadline - this.#clock.now();
+        if (found !== undefined || leftMs <= 0) return found;
+        await this.#nextRound(this.#hints === hintsBefore ? leftMs : 0, ended.signal);
+      }
+    } catch (error) {
+      if (checking) discard?.(checking);
+      if (error === TIMED_OUT) return undefined;
+      throw error;
+    } finally {
+      for (const cancel of cleanUp) cancel?.();
+    }
+  }
+
+  async #nextRound(atMostMs: number, signal: AbortSignal): Promise<void> {
+    let wake!: () => void;
+    const round = new Promise<void>((resolve) => this.#waiters.add((wake = resolve)));
+    // What has not come quickly is in no hurry.
+    const waitedMs = this.#clock.now() - this.#lastArrivalAt;
+    this.#roundIn(Math.min(atMostMs, INTERVAL_MS.most, Math.max(INTERVAL_MS.least, waitedMs / 10)));
+    try {
+      await abandonOnAbort(round, signal);
+    } finally {
+      if (this.#waiters.delete(wake) && this.#waiters.size === 0) {
+        this.#timer?.cancel();
+        this.#timer = undefined;
+      }
+    }
+  }
+
+  #roundIn(delayMs: number): void {
+    const now = this.#clock.now();
+    const atMs = Math.max(now + delayMs, this.#lastRoundAt + this.#waiters.size * GAP_MS_PER_WAITER);
+    if (this.#timer && this.#timer.atMs <= atMs) return;
+    this.#timer?.cancel();
+    const cancel = this.#clock.after(atMs - now, () => {
+      this.#timer = undefined;
+      this.#lastRoundAt = this.#clock.now();
+      const waiters = [...this.#waiters];
+      this.#waiters.clear();
+      for (const wake of waiters) wake();
+    });
+    this.#timer = { atMs, cancel };
+  }
+}

@@ -1,0 +1,102 @@
+import type { Socket } from "node:net";
+import type { Client } from "pg";
+import type { Cancel, Clock } from "../../base/clock.js";
+import type { Row } from "../query.js";
+import { sqlState } from "./errors.js";
+import { Pipeline, type WireStatement } from "./pipeline.js";
+
+const CONNECT_MS = 3000;
+const GOODBYE_MS = 1000;
+/** After the event loop was blocked, timers fire before waiting replies are read. */
+const SECOND_LOOK_MS = 100;
+const MAX_PREPARED = 300;
+
+export class NoAnswer extends Error {}
+
+/** One connection, on which nothing waits without a deadline. */
+export class Connection {
+  readonly client: Client;
+  /** Behind a pooler the server connection changes between transactions, so nothing may be kept on it. */
+  pooled = true;
+  /** Why it can no longer be used. */
+  broken: Error | undefined;
+  readonly #clock: Clock;
+  readonly #names = new Map<string, string>();
+  readonly #prepared = new Set<string>();
+
+  constructor(client: Client, clock: Clock) {
+    this.client = client;
+    this.#clock = clock;
+    client.on("error", (error) => this.destroy(error));
+  }
+
+  get socket(): Socket {
+    return this.client.connection.stream as Socket;
+  }
+
+  /** Fails on a server that takes no writes, such as a standby. */
+  async open(): Promise<void> {
+    const cancel = this.#deadline(CONNECT_MS);
+    try {
+      await this.client.connect();
+    } catch (error) {
+      throw this.destroy(error as Error);
+    } finally {
+      cancel();
+    }
+    const text = "select pg_backend_pid() as pid, current_setting('transaction_read_only') as read_only";
+    const [rows] = await this.send([{ text, values: [] }], CONNECT_MS).catch((error) => {
+      throw this.destroy(error);
+    });
+    if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
+    // A pooler makes up the process id that it gives at start-up.
+    this.pooled = rows[0].pid !== (this.client as Client & { processID: number }).processID;
+  }
+
+  /** The name under which to keep a statement prepared, where that is possible. */
+  nameFor(text: string): string | undefined {
+    if (this.pooled) return undefined;
+    if (!this.#names.has(text) && this.#names.size < MAX_PREPARED)
+      this.#names.set(text, `watchbill_${this.#names.size}`);
+    return this.#names.get(text);
+  }
+
+  /** An error carries the index of the statement that caused it, as `failedAt`. */
+  send(statements: readonly WireStatement[], deadlineMs: number): Promise<Row[][]> {
+    return new Promise((resolve, reject) => {
+      if (this.broken) return reject(this.broken);
+      const cancel = this.#deadline(deadlineMs);
+      this.client.query(
+        new Pipeline(statements, this.#prepared, (error, results) => {
+          cancel();
+          if (!error) return resolve(results);
+          const state = sqlState(error);
+          if (!state || /^(08|57P0|25006|25P03)/.test(state)) return reject(this.destroy(error));
+          reject(Object.assign(error, { failedAt: results.length }));
+        }),
+      );
+    });
+  }
+
+  /** The server rolls back whatever is open. Gives the first reason for which the connection ended. */
+  destroy(reason: Error): Error {
+    this.broken ??= reason;
+    this.socket.destroy();
+    return this.broken;
+  }
+
+  async close(): Promise<void> {
+    if (this.broken) return;
+    this.broken = new Error("the connection was closed");
+    const cancel = this.#deadline(GOODBYE_MS);
+    await this.client.end();
+    cancel();
+  }
+
+  #deadline(deadlineMs: number): Cancel {
+    let cancel = this.#clock.after(deadlineMs, () => {
+      cancel = this.#clock.after(SECOND_LOOK_MS, () => this.destroy(new NoAnswer(`no answer in ${deadlineMs} ms`)));
+    });
+    return () => cancel();
+  }
+}

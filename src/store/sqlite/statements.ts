@@ -1,0 +1,76 @@
+import { types } from "node:util";
+import type { Database as Handle, Statement as Prepared } from "better-sqlite3";
+import { camelCase, type Query, type Row, STORE_TIME, type Statement, toSqlite } from "../query.js";
+
+const MAX_PREPARED = 500;
+
+/** Binds values as `pg` does, so that a user's statement means the same on both stores. */
+function toBindable(value: unknown): unknown {
+  // The driver binds every number as a float, which a text column would keep as "5.0".
+  if (Number.isSafeInteger(value) || typeof value === "boolean") return BigInt(value as number);
+  if (typeof value !== "object" || value === null || types.isUint8Array(value)) return value ?? null;
+  return types.isDate(value) ? value.toISOString() : JSON.stringify(value);
+}
+
+const bindOwn = (values: unknown[], now: number): unknown[] =>
+  values.map((value) => toBindable(value === STORE_TIME ? now : value));
+
+/** One of our queries for a connection that is not ours. */
+export function renderForSqlite(query: Query<unknown>, now: number): Statement {
+  const { text, values } = query.render("sqlite");
+  return { text: toSqlite(text), values: bindOwn(values, now) };
+}
+
+/** Runs queries on one connection, and keeps them prepared. */
+export class Statements {
+  readonly handle: Handle;
+  readonly #own = new Map<string, { prepared: Prepared; columns: string[] | undefined }>();
+  readonly #users = new Map<string, Prepared>();
+
+  constructor(handle: Handle) {
+    this.handle = handle;
+  }
+
+  execute(query: Query<unknown>, now: number): Row[] {
+    const { text, values } = query.render("sqlite");
+    if (text === "") return [];
+    return query.isUsers ? this.executeUsers(text, values) : this.executeOwn(text, bindOwn(values, now));
+  }
+
+  executeOwn(text: string, values: unknown[] = []): Row[] {
+    const { prepared, columns } = cached(this.#own, text, () => {
+      const prepared = this.handle.prepare(toSqlite(text)).safeIntegers(false);
+      return {
+        prepared,
+        columns: prepared.reader
+          ? prepared
+              .raw()
+              .columns()
+              .map(({ name }) => camelCase(name))
+          : undefined,
+      };
+    });
+    if (!columns) return prepared.run(values) && [];
+    return (prepared.all(values) as unknown[][]).map((fields) => {
+      const row: Row = {};
+      for (let index = 0; index < columns.length; index++) row[columns[index] as string] = fields[index];
+      return row;
+    });
+  }
+
+  executeUsers(text: string, values: unknown[]): Row[] {
+    const prepared = cached(this.#users, text, () => this.handle.prepare(text));
+    const bound = values.map(toBindable);
+    return prepared.reader ? (prepared.all(bound) as Row[]) : prepared.run(bound) && [];
+  }
+}
+
+function cached<Value>(cache: Map<string, Value>, text: string, make: () => Value): Value {
+  let value = cache.get(text);
+  if (!value) {
+    if (cache.size === MAX_PREPARED) cache.clear();
+    value = make();
+    cache.set(text, value);
+  }
+  return value;
+}

@@ -1,0 +1,51 @@
+import { WatchbillError } from "../base/errors.js";
+import { invalidOption } from "../base/options.js";
+import { Query } from "./query.js";
+
+const STATEMENT = Symbol.for("watchbill.statement");
+
+/** A user's SQL, with its values kept apart from its text. */
+export interface SqlStatement {
+  readonly [STATEMENT]: true;
+  readonly strings: readonly string[];
+  readonly values: readonly unknown[];
+}
+
+/** Tags a statement for `run.write`. Values are bound, never pasted into the text. */
+export function sql(strings: TemplateStringsArray, ...values: unknown[]): SqlStatement {
+  if (!Array.isArray(strings)) throw invalidOption("sql", strings, "a template: sql`… ${value}`, with no parentheses");
+  return { [STATEMENT]: true, strings, values };
+}
+
+// Text, quoted names and comments, in which a keyword means nothing.
+const INERT = /'[^']*'|"[^"]*"|(\$\w*\$)[^]*?\1|--.*|\/\*[^]*?\*\//g;
+const keywordsOf = (text: string): string => text.replace(INERT, " ");
+const CHANGES_DATA = /^\s*((insert|update|delete|merge|replace)\b|with\b[^]*\b(insert|update|delete|merge)\b)/i;
+const ENDS_TRANSACTION =
+  /(^|;)\s*(begin|start|commit|abort|prepare\s+transaction|rollback(?!\s+(\w+\s+)?to\b))\b|^\s*end\b/i;
+
+export function toQuery(statement: SqlStatement): Query {
+  return new Query(statement.strings, statement.values, true);
+}
+
+/** Many tasks' writes share one transaction, so nothing in one may set or end anything for the others. */
+export function toWrite(statement: SqlStatement): Query {
+  if (typeof statement !== "object" || statement === null || !(STATEMENT in statement)) {
+    throw invalidOption("statement", statement, 'a statement tagged with `sql`, imported from "watchbill"');
+  }
+  const keywords = keywordsOf(statement.strings.join(" ? "));
+  if (CHANGES_DATA.test(keywords) && !/\bset_config\b/i.test(keywords)) return toQuery(statement);
+  throw new WatchbillError("INVALID_STATEMENT", {
+    message: "`run.write` takes only statements that change data: INSERT, UPDATE, DELETE or MERGE.",
+    remedy: "Use `run.transaction` for anything else.",
+  });
+}
+
+/** An early commit would keep the writes without the step's record, and a retry would then make them twice. */
+export function refuseTransactionControl(text: string): void {
+  if (!ENDS_TRANSACTION.test(keywordsOf(text))) return;
+  throw new WatchbillError("INVALID_STATEMENT", {
+    message: "Watchbill begins and ends this transaction itself.",
+    remedy: "Return to commit, throw to roll back, and use savepoints for anything in between.",
+  });
+}

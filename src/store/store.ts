@@ -1,0 +1,150 @@
+import { WatchbillError } from "../base/errors.js";
+import type { EnqueueRequest, StepRecord, StoredStep } from "./contract.js";
+import type { Database, Lane, RunOptions, TransactionPlan } from "./database.js";
+import { claim } from "./operations/claim.js";
+import { cancel, pause, resume, retry } from "./operations/control.js";
+import { enqueueAll, enqueueEach, enqueueInside } from "./operations/enqueue.js";
+import { readFleet } from "./operations/fleet.js";
+import { assignKeys, claimGated } from "./operations/gated-claim.js";
+import { countTasks, listTasks, readEndings, readTask } from "./operations/inspect.js";
+import {
+  beat,
+  endTransactions,
+  freeEvicted,
+  join,
+  markEvicted,
+  readLeases,
+  readSecret,
+  shareSecret,
+} from "./operations/leases.js";
+import { finish, handBack } from "./operations/outcomes.js";
+import { prune } from "./operations/retention.js";
+import { Rooms } from "./operations/room.js";
+import { declareSchedule, readSchedules, type Tick, tickSchedule } from "./operations/schedules.js";
+import { acquireSingleton, holdsTerm, releaseSingleton, type Term } from "./operations/singletons.js";
+import { explainFailure, noteRefusal, recordStep, recordSteps, saveProgress, spawn } from "./operations/steps.js";
+import { readHolds, survey } from "./operations/survey.js";
+import { readTupleEvents } from "./operations/tuple-events.js";
+import {
+  acknowledgeLoan,
+  expireTuples,
+  lendTuple,
+  type NewTuple,
+  readTuples,
+  recordTuple,
+  releaseLoan,
+  type SpaceRooms,
+  writeTuple,
+} from "./operations/tuples.js";
+import { endOfTupleEvents, wakeDue, wakeEarly, wakeSignalled } from "./operations/waits.js";
+import type { Operation } from "./query.js";
+
+export type Store = ReturnType<typeof createStore>;
+
+type Unsealed<Value> = Omit<TransactionPlan<Value, unknown>, "seal">;
+
+/**
+ * The store's contract. Each call is one atomic operation, and is safe to repeat: after `STORE_UNAVAILABLE` it may or
+ * may not have committed.
+ */
+export function createStore(database: Database) {
+  const rooms = new Rooms();
+  const spaceRooms: SpaceRooms = new Map();
+  const bind =
+    (access: RunOptions["access"], grouped = false) =>
+    <Args extends unknown[], Result>(lane: Lane, operation: (...args: Args) => Operation<Result>) => {
+      const options = { lane, access, grouped };
+      return (...args: Args): Promise<Result> => database.run(() => operation(...args), options);
+    };
+  const [read, report, write, group] = [bind("read"), bind("report"), bind("write"), bind("write", true)];
+
+  return {
+    dialect: database.dialect,
+    location: database.location,
+    ready: () => database.ready(),
+    route: () => database.route(),
+    listen: database.listen.bind(database),
+    refuseBypass: () => database.refuseBypass(),
+    close: () => database.close(),
+
+    // Anybody's
+    enqueueEach: group("client", (request: EnqueueRequest) => enqueueEach(request, rooms.for(request))),
+    enqueueAll: write("client", (request: EnqueueRequest) => enqueueAll(request, rooms.for(request))),
+    enqueueInside: (tx: unknown, request: EnqueueRequest) =>
+      database.runInside(tx, () => enqueueInside(request, rooms.for(request))),
+    cancel: write("client", cancel),
+    retry: write("client", retry),
+    pause: write("client", pause),
+    resume: write("client", resume),
+    readTask: read("client", readTask),
+    readEndings: read("client", readEndings),
+    listTasks: report("client", listTasks),
+    countTasks: report("client", countTasks),
+    readFleet: read("client", readFleet),
+
+    // Leases
+    shareSecret: write("engine", shareSecret),
+    readSecret: read("client", readSecret),
+    join: write("engine", join),
+    beat: write("beat", beat),
+    readLeases: read("engine", readLeases),
+    markEvicted: write("engine", markEvicted),
+    endTransactions: read("engine", endTransactions),
+    freeEvicted: write("engine", freeEvicted),
+
+    // Finding work
+    survey: read("engine", survey),
+    claim: write("engine", claim),
+    claimGated: write("engine", claimGated),
+    assignKeys: write("engine", assignKeys),
+    readHolds: read("engine", readHolds),
+    acquireSingleton: write("engine", acquireSingleton),
+    releaseSingleton: write("engine", releaseSingleton),
+
+    // Fenced
+    recordSteps: group("engine", recordSteps),
+    recordStepAlone: write("handler", recordStep),
+    recordTransaction: <Value>(plan: Unsealed<Value>, record: (value: Value) => StepRecord): Promise<StoredStep> =>
+      database.transaction({ ...plan, seal: (value) => recordStep(record(value)) }),
+    recordSpawn: write("client", (record: StepRecord, children: EnqueueRequest) =>
+      spawn(record, children, rooms.for(children)),
+    ),
+    recordTuple: write("engine", recordTuple),
+    explainFailure: write("engine", explainFailure),
+    noteRefusal: write("engine", noteRefusal),
+    saveProgress: write("engine", saveProgress),
+    finish: write("engine", finish),
+    handBack: write("engine", handBack),
+    wakeEarly: write("engine", wakeEarly),
+    singletonTransaction: <Value>(plan: Unsealed<Value>, term: Term): Promise<Value> =>
+      database.transaction({ ...plan, seal: (value) => sealTerm(term, value) }),
+
+    // Upkeep
+    wakeDue: write("engine", wakeDue),
+    wakeSignalled: write("engine", wakeSignalled),
+    expireTuples: write("engine", expireTuples),
+    prune: write("engine", prune),
+    readSchedules: read("engine", readSchedules),
+    declareSchedule: write("engine", declareSchedule),
+    tickSchedule: write("engine", (tick: Tick) => tickSchedule(tick, rooms.for(tick.runs))),
+
+    // Tuples
+    writeTuple: write("client", (tuple: NewTuple) => writeTuple(tuple, spaceRooms)),
+    writeTupleInside: (tx: unknown, tuple: NewTuple) => database.runInside(tx, () => writeTuple(tuple, spaceRooms)),
+    readTuples: read("client", readTuples),
+    endOfTupleEvents: write("client", endOfTupleEvents),
+    readTupleEvents: read("client", readTupleEvents),
+    lendTuple: write("client", lendTuple),
+    acknowledgeLoan: write("client", acknowledgeLoan),
+    releaseLoan: write("client", releaseLoan),
+  };
+}
+
+function* sealTerm<Value>(term: Term, value: Value): Operation<Value> {
+  if (yield* holdsTerm(term)) return value;
+  throw new WatchbillError("LEASE_LOST", {
+    message: `Term ${term.fence} of the singleton ${JSON.stringify(term.name)} is over, so its transaction was rolled back.`,
+    remedy: "Nothing is lost: another node has taken over. Return when `signal` aborts.",
+    details: { name: term.name, fence: term.fence },
+  });
+}
