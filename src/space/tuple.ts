@@ -1,0 +1,54 @@
+import { createHash } from "node:crypto";
+import { invalidOption } from "../base/options.js";
+import { encodeValue } from "../base/values.js";
+import type { TupleKeys } from "../store/contract.js";
+
+/** In a pattern, stands for any value in its place. `null` is an ordinary value. */
+export const ANY: unique symbol = Symbol.for("watchbill.any");
+
+export type Tuple = readonly unknown[];
+export type Pattern<Shape extends Tuple = Tuple> = { readonly [Place in keyof Shape]: Shape[Place] | typeof ANY };
+
+/** The shapes of a space that a pattern can match, so that a result has the type of its kind of tuple. */
+export type Matching<Shape extends Tuple, Wanted extends Tuple> = Shape extends unknown
+  ? Wanted extends Pattern<Shape>
+    ? Shape
+    : never
+  : never;
+
+export const DEFAULT_SPACE = "default";
+const MAX_LENGTH = 16;
+
+export function encodeTuple(space: string, tuple: Tuple): { keys: TupleKeys; body: string } {
+  checkLength("tuple", tuple);
+  if (tuple.includes(ANY)) throw invalidOption("tuple", tuple, "values only: `ANY` belongs in patterns");
+  return { body: encodeValue(tuple, "tuple"), keys: patternKeys(space, tuple) };
+}
+
+/** A tuple matches a pattern if it has all of the pattern's keys. */
+export function patternKeys(space: string, pattern: Tuple): TupleKeys {
+  checkLength("pattern", pattern);
+  const shape = `${JSON.stringify(space)} ${pattern.length}`;
+  const values = [...pattern.entries()].filter(([, value]) => value !== ANY);
+  return [shape, ...values.map(([place, value]) => `${shape} ${place} ${canonical(value, place)}`)].map(digest);
+}
+
+function checkLength(option: string, tuple: Tuple): void {
+  if (Array.isArray(tuple) && tuple.length > 0 && tuple.length <= MAX_LENGTH) return;
+  throw invalidOption(option, tuple, `an array of 1 to ${MAX_LENGTH} values`);
+}
+
+/** Objects are equal whatever the order of their properties. */
+function canonical(value: unknown, place: number): string {
+  const text = encodeValue(value, `pattern[${place}]`);
+  if (typeof value !== "object" || value === null) return text;
+  return JSON.stringify(JSON.parse(text), (_, part: unknown) => {
+    if (typeof part !== "object" || part === null || Array.isArray(part)) return part;
+    return Object.fromEntries(Object.entries(part).sort(([a], [b]) => (a < b ? -1 : 1)));
+  });
+}
+
+/** 132 bits, which is enough to stand for the value itself. */
+function digest(text: string): string {
+  return createHash("sha256").update(text).digest("base64url").slice(0, 22);
+}
