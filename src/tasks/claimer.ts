@@ -1,0 +1,194 @@
+import { Alarm } from "../base/alarm.js";
+import { decodeValue } from "../base/values.js";
+import { isAtLeast, type Level } from "../resilience/degradation.js";
+import type { StoreAccess } from "../store/access.js";
+import type { ClaimedTask, Limits } from "../store/contract.js";
+import type { Survey } from "../store/operations/survey.js";
+import { Demand, MAX_AHEAD } from "./demand.js";
+import { keyOf, type TaskPlan } from "./plan.js";
+import type { Slots } from "./slots.js";
+import { validate } from "./validate.js";
+
+export interface ClaimerParts {
+  readonly access: StoreAccess;
+  readonly plans: ReadonlyMap<string, TaskPlan>;
+  readonly slots: Slots;
+  readonly slotCount: number;
+  /** The node's id, while it has a lease. */
+  readonly owner: () => string | undefined;
+  readonly level: () => Level;
+  /** Whether to allow for the time from a claim to its handler's first line. On simulated time there is none. */
+  readonly padThrottles: boolean;
+}
+
+const RECONCILE_MS = { busy: 1000, idle: 10_000, hinted: 100 } as const;
+/** The key of a task whose input does not fit its schema. The task dies when it runs, and says why. */
+const NO_KEY = "(invalid input)";
+
+/** Fills a node's slots. All claims go through this one loop, so none is in flight while it reconciles. */
+export class Claimer {
+  readonly #parts: ClaimerParts;
+  readonly #alarm: Alarm;
+  readonly #demands: Map<string, Demand>;
+  #turn = 0;
+  #reconciledAt = 0;
+  #reconcileAt = Infinity;
+  #open = true;
+  /** When the round that is under way began. */
+  busySince: number | undefined;
+
+  constructor(parts: ClaimerParts) {
+    this.#parts = parts;
+    this.#alarm = new Alarm(parts.access.clock);
+    this.#demands = new Map([...parts.plans].map(([name, plan]) => [name, new Demand(plan)]));
+    parts.access.hints.on((hint) => {
+      if (hint.kind === "work") this.#demands.get(hint.name)?.hint(hint.priority);
+      // On SQLite this is all that another process's cancel looks like.
+      if (hint.kind === "changed" && parts.slots.held > 0) this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
+      if (hint.kind === "cancel" && parts.slots.held > 0) this.#reconcileBy(0);
+      if (hint.kind === "work") this.wake();
+    });
+  }
+
+  demandOf(name: string): Demand {
+    return this.#demands.get(name) as Demand;
+  }
+
+  wake(): void {
+    this.#alarm.ring();
+  }
+
+  /** No claim begins after this. The loop goes on, so that cancels are still noticed while the node drains. */
+  close(): void {
+    this.#open = false;
+  }
+
+  learn(survey: Survey): void {
+    for (const { name, hasPlain, hasSuspects, hasLanes } of survey.names) {
+      const demand = this.demandOf(name);
+      if (hasPlain) demand.notice();
+      if (hasSuspects && !demand.plan.limits) demand.hasSuspects = true;
+      // Tasks keep their keys after the code has dropped its `key`.
+      if (hasLanes || (hasSuspects && demand.plan.limits)) demand.hasGated = true;
+      if (hasPlain || hasSuspects || hasLanes) this.wake();
+    }
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#parts.access;
+    return this.#alarm.loop(signal, async () => {
+      this.busySince = clock.now();
+      try {
+        await this.#round();
+      } catch (error) {
+        // A claim may have committed all the same.
+        this.#reconcileAt = 0;
+        throw error;
+      } finally {
+        this.busySince = undefined;
+      }
+    });
+  }
+
+  #reconcileBy(atMs: number): void {
+    this.#reconcileAt = Math.min(this.#reconcileAt, atMs);
+    this.#alarm.ringIn(atMs - this.#parts.access.clock.now());
+  }
+
+  async #round(): Promise<void> {
+    const { access, slots } = this.#parts;
+    const owner = this.#parts.owner();
+    if (owner === undefined) return;
+    if (slots.hasUnstarted || this.#reconcileAt <= access.clock.now()) {
+      this.#reconcileAt = Infinity;
+      for (const name of await slots.reconcile(owner)) access.hints.publish({ kind: "work", name });
+      this.#reconciledAt = access.clock.now();
+    }
+    if (this.#open && slots.free > 0) await this.#claim(owner);
+    this.#reconcileBy(Math.min(this.#reconcileAt, this.#reconciledAt + RECONCILE_MS[slots.held > 0 ? "busy" : "idle"]));
+  }
+
+  async #claim(owner: string): Promise<void> {
+    const { slots, access } = this.#parts;
+    const level = this.#parts.level();
+    const now = access.clock.now();
+    const served = [...this.#demands.values()].filter(({ plan }) => !isAtLeast(level, plan.shedAt));
+    const wanting = (demand: Demand): boolean =>
+      demand.hasPlain || demand.hasGated || demand.gatedAgainAt <= now || (demand.hasSuspects && slots.maySuspect);
+    const demands = served.filter(wanting);
+    // Names take turns at going first, so that one backlog cannot keep every slot.
+    demands.push(...demands.splice(0, this.#turn++ % Math.max(1, demands.length)));
+    const plain = demands.filter((demand) => demand.hasPlain || demand.hasSuspects);
+    for (const demand of demands) {
+      if (demand === plain[0] && this.#mayClaim(owner)) await this.#claimPlain(owner, plain);
+      if ((demand.hasGated || demand.gatedAgainAt <= now) && this.#mayClaim(owner))
+        await this.#claimGated(owner, demand);
+    }
+    if (slots.free > 0 && served.some(wanting)) this.wake();
+    const againAt = Math.min(...served.map((demand) => demand.gatedAgainAt));
+    if (againAt < Infinity && slots.free > 0) this.#alarm.ringIn(againAt - access.clock.now());
+  }
+
+  #mayClaim(owner: string): boolean {
+    return this.#open && this.#parts.slots.free > 0 && this.#parts.owner() === owner;
+  }
+
+  async #claimPlain(owner: string, demands: readonly Demand[]): Promise<void> {
+    const { access, slots, slotCount } = this.#parts;
+    const asking = demands.filter((demand) => demand.hasPlain);
+    const wanted = asking.map((demand) => demand.want(access.clock.now(), Math.floor(MAX_AHEAD / asking.length)));
+    const suspected = slots.maySuspect ? demands.filter((demand) => demand.hasSuspects) : [];
+    const suspects = suspected.map(({ plan: { name, version } }) => ({ name, version }));
+    const { tasks, exhausted, foundSuspect } = await access.store.claim({ owner, wanted, suspects, slots: slots.free });
+    if (!foundSuspect) for (const demand of suspected) demand.hasSuspects = false;
+    const inOrder = foundSuspect ? tasks.slice(1) : tasks;
+    wanted.forEach((asked, index) => {
+      const own = wanted.length === 1 ? inOrder : inOrder.filter(({ name }) => name === asked.name);
+      const facts = { exhausted: exhausted.includes(asked.name), slots: slotCount, now: access.clock.now() };
+      asking[index]?.claimed(asked, own.at(-1), own.length, facts);
+    });
+    this.#start(owner, tasks);
+  }
+
+  async #claimGated(owner: string, demand: Demand): Promise<void> {
+    const { access, slots } = this.#parts;
+    const { name, version, limits = { keyed: false } } = demand.plan;
+    demand.hasGated = false;
+    demand.gatedAgainAt = Infinity;
+    const request = { owner, name, version, slots: slots.free, maySuspect: slots.maySuspect };
+    const { tasks, againInMs, unkeyed } = await access.store.claimGated({
+      ...request,
+      limits: this.#parts.padThrottles ? padded(limits) : limits,
+    });
+    if (againInMs === 0) demand.hasGated = true;
+    else if (againInMs !== undefined) demand.gatedAgainAt = access.clock.now() + againInMs;
+    this.#start(owner, tasks);
+    if (!unkeyed) return;
+    const keys = await Promise.all(
+      unkeyed.map(async ({ seq, input }) => ({ seq, key: await keyFor(demand.plan, input) })),
+    );
+    await access.store.assignKeys(name, keys);
+  }
+
+  #start(owner: string, tasks: readonly ClaimedTask[]): void {
+    // If the lease was lost meanwhile, its eviction frees them.
+    if (this.#parts.owner() !== owner) return;
+    if (this.#open) this.#parts.slots.take(tasks);
+    else this.#reconcileBy(0);
+  }
+}
+
+async function keyFor(plan: TaskPlan, input: string): Promise<string> {
+  try {
+    return keyOf(plan, await validate(plan.input, decodeValue(input), "input"));
+  } catch {
+    return NO_KEY;
+  }
+}
+
+/** The store counts a start at its claim, and the service being spared counts it some milliseconds later. */
+function padded(limits: Limits): Limits {
+  const pad = (throttle: Limits["throttle"]) =>
+    throttle && { max: throttle.max, perMs: throttle.perMs + Math.min(50, Math.ceil(throttle.perMs / 20)) };
+  return { ...limits, throttle: pad(limits.throttle), throttlePerKey: pad(limits.throttlePerKey) };
+}

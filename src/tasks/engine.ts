@@ -1,0 +1,181 @@
+import type { Emitter } from "../base/emitter.js";
+import type { Logger } from "../base/logger.js";
+import { decodeValue } from "../base/values.js";
+import type { Level } from "../resilience/degradation.js";
+import type { Outcome } from "../store/contract.js";
+import type { FunctionChild } from "../supervision/types.js";
+import type { Attempt, AttemptParts } from "./attempt.js";
+import { Claimer } from "./claimer.js";
+import { runCron, type Schedule } from "./cron.js";
+import type { ErrorData } from "./errors.js";
+import type { NodeEvents } from "./events.js";
+import type { TaskPlan } from "./plan.js";
+import { lost } from "./reasons.js";
+import { Recorder } from "./recorder.js";
+import type { Singleton } from "./singleton.js";
+import { Slots } from "./slots.js";
+import { Standby } from "./standby.js";
+import { runRetention, Upkeep } from "./upkeep.js";
+
+export interface EngineOptions
+  extends Pick<
+    AttemptParts,
+    "access" | "requests" | "producer" | "context" | "middleware" | "handlerLogger" | "afterStep"
+  > {
+  readonly plans: ReadonlyMap<string, TaskPlan>;
+  readonly schedules: readonly Schedule[];
+  readonly singletons: readonly Singleton[];
+  readonly slots: number;
+  readonly events: Emitter<NodeEvents>;
+  readonly logger: Logger;
+  /** Whether time passes only when it is told to, so that allowing for real delays would only skew it. */
+  readonly simulated: boolean;
+  readonly level: () => Level;
+  readonly hasFirstGo: () => boolean;
+  readonly publishDeadline: (earliest: number) => void;
+}
+
+const LINGER_MS = 250;
+
+/** Puts together what a node does with its lease: tasks, singletons and upkeep. */
+export class Engine {
+  readonly slots: Slots;
+  readonly claimer: Claimer;
+  /** For a supervisor to run. Each ends with any store error, and is started again with backoff. */
+  readonly services: FunctionChild[];
+  readonly singletonServices: FunctionChild[];
+  /** The node's id, while it has a lease. */
+  owner: string | undefined;
+  lastBeatAt = -Infinity;
+  readonly #options: EngineOptions;
+  readonly #upkeep: Upkeep;
+  readonly #standbys: Standby[];
+
+  constructor(options: EngineOptions) {
+    const { access, plans, schedules, simulated } = options;
+    const owner = (): string | undefined => this.owner;
+    const isReadOnly = (): boolean => options.level() === "maintenance";
+    this.#options = options;
+    this.slots = new Slots({
+      ...options,
+      recorder: new Recorder(access),
+      lingerMs: simulated ? 0 : LINGER_MS,
+      started: (attempt) => this.#started(attempt),
+      closed: (attempt) => this.#closed(attempt),
+      settled: (attempt, outcome) => this.#settled(attempt, outcome),
+      refused: ({ task: { id, name, attempts } }, step) =>
+        options.events.emit("refused", { id, name, attempt: attempts, step }),
+    });
+    this.claimer = new Claimer({
+      ...options,
+      slots: this.slots,
+      slotCount: options.slots,
+      owner,
+      padThrottles: !simulated,
+    });
+    const lastBeatAt = (): number => this.lastBeatAt;
+    this.#standbys = options.singletons.map(
+      (singleton) => new Standby(singleton, { ...options, owner, lastBeatAt, isReadOnly }),
+    );
+    this.#upkeep = new Upkeep({
+      access,
+      isReadOnly,
+      request: { kinds: [...plans.values()], singletons: this.#standbys.map(({ name }) => name) },
+      onSurvey: (survey) => {
+        this.claimer.learn(survey);
+        for (const standby of this.#standbys) if (survey.vacantSingletons.includes(standby.name)) standby.sawVacancy();
+      },
+    });
+    const declared = new Set<string>();
+    this.services = [
+      { id: "claims", run: ({ signal }) => this.claimer.run(signal) },
+      { id: "upkeep", run: ({ signal }) => this.#upkeep.run(signal) },
+      {
+        id: "retention",
+        run: ({ signal }) => runRetention({ ...options, plans: [...plans.values()], isReadOnly }, signal),
+      },
+    ];
+    if (schedules.length > 0)
+      this.services.push({
+        id: "cron",
+        run: ({ signal }) => runCron({ ...options, owner, isReadOnly }, declared, signal),
+      });
+    this.singletonServices = this.#standbys.map((standby, index) => ({
+      id: `singleton ${index}`,
+      stopTimeout: Infinity,
+      run: ({ signal }) => standby.run(signal),
+    }));
+  }
+
+  /** The node has a lease, and sent a beat at `sentAt` that committed. */
+  beat(owner: string, sentAt: number): void {
+    const isNew = this.owner !== owner;
+    if (isNew) this.evicted();
+    this.owner = owner;
+    this.lastBeatAt = sentAt;
+    for (const standby of this.#standbys) standby.leaseChanged();
+    if (isNew) this.wake();
+  }
+
+  evicted(): void {
+    this.owner = undefined;
+    this.slots.abandonAll(({ id }) => lost(id));
+    for (const standby of this.#standbys) standby.leaseChanged();
+  }
+
+  wake(): void {
+    this.#upkeep.wake();
+    this.claimer.wake();
+  }
+
+  #started({ task: { id, name, attempts, startedAt, runAt } }: Attempt): void {
+    const { events } = this.#options;
+    if (events.hasListeners("started"))
+      events.emit("started", { id, name, attempt: attempts, waitedMs: Math.max(0, startedAt - runAt) });
+  }
+
+  #closed({ task, startedAt, closedAt }: Attempt): void {
+    const demand = this.claimer.demandOf(task.name);
+    if (startedAt === undefined) demand.stalled();
+    else demand.ran((closedAt as number) - startedAt);
+    this.claimer.wake();
+  }
+
+  #settled(attempt: Attempt, outcome: Outcome | undefined): void {
+    const { task, plan } = attempt;
+    const { hints } = this.#options.access;
+    // Its end may have made room under a limit, for this node or for any other.
+    if (plan.limits || task.key !== null) hints.publish({ kind: "work", name: task.name });
+    this.claimer.wake();
+    if (!outcome) return;
+    // A timer may be the next to fire now, or a parent ready to wake.
+    if (outcome.kind !== "done" || task.parent !== null) this.#upkeep.wake();
+    if (outcome.kind === "done" || outcome.kind === "dead") hints.publish(DONE);
+    if (outcome.kind !== "done" || this.#options.events.hasListeners("done")) this.#report(attempt, outcome);
+  }
+
+  #report({ task, startedAt, closedAt }: Attempt, outcome: Outcome): void {
+    const { events, logger } = this.#options;
+    const end = {
+      id: task.id,
+      name: task.name,
+      attempt: task.attempts,
+      durationMs: (closedAt as number) - (startedAt as number),
+    };
+    const encoded =
+      outcome.kind === "suspended" ? outcome.retry?.error : "error" in outcome ? outcome.error : undefined;
+    if (encoded === undefined) return events.emit(outcome.kind === "done" ? "done" : "suspended", end);
+    const error = decodeValue(encoded) as ErrorData;
+    // A schema's complaint quotes the value, and payloads stay out of logs.
+    const reason =
+      error.code === "INVALID_INPUT" || error.code === "INVALID_OUTPUT"
+        ? error.code
+        : `${error.name}: ${error.message}`;
+    const fields = { task: task.name, id: task.id, attempt: task.attempts, step: error.step, reason };
+    if (outcome.kind === "dead") logger.error(fields, "A task died.");
+    else logger.warn(fields, "A task failed, and will be tried again.");
+    events.emit(outcome.kind === "dead" ? "dead" : "failed", { ...end, error });
+  }
+}
+
+const DONE = { kind: "done" } as const;

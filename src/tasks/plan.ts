@@ -1,0 +1,160 @@
+import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { toMs } from "../base/duration.js";
+import { choice, invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { type Backoff, backoffDelays } from "../resilience/backoff.js";
+import type { Level } from "../resilience/degradation.js";
+import { callable, positiveMs } from "../resilience/policy.js";
+import { DEFAULTS, type Declaration, type Limits, onDeadName, type Throttle } from "../store/contract.js";
+import type { CronOptions, Handler, Rate, TaskOptions, TaskRef } from "./types.js";
+
+export const PLAN = Symbol.for("watchbill.task");
+
+/** A task's options, checked and with their defaults. */
+export interface TaskPlan {
+  readonly name: string;
+  readonly handler: Handler<unknown, unknown> | undefined;
+  readonly input: StandardSchemaV1 | undefined;
+  readonly output: StandardSchemaV1 | undefined;
+  readonly retries: number;
+  readonly backoff: Backoff;
+  readonly timeoutMs: number;
+  readonly version: number;
+  readonly maxWaiting: number | undefined;
+  readonly keepDoneMs: number;
+  readonly keepDeadMs: number;
+  readonly key: ((input: unknown) => string) | undefined;
+  /** Only a task with a key or a limit has these, and only it pays for them. */
+  readonly limits: Limits | undefined;
+  readonly cron: Required<CronOptions> | undefined;
+  readonly shedAt: Level;
+  readonly onDead: TaskOptions["onDead"];
+}
+
+const OPTIONS = [
+  "input",
+  "output",
+  "retries",
+  "backoff",
+  "timeout",
+  "maxWaiting",
+  "keep",
+  "version",
+  "concurrency",
+  "throttle",
+  "key",
+  "concurrencyPerKey",
+  "throttlePerKey",
+  "cron",
+  "shedAt",
+  "onDead",
+];
+export const MAX_BACKOFF_MS = 3_600_000;
+
+export function makePlan(name: string, options: TaskOptions & { input?: unknown; output?: unknown }): TaskPlan {
+  label("name", name);
+  refuseUnknownOptions(`Task ${JSON.stringify(name)}`, options, OPTIONS);
+  const { keep = {}, key, onDead } = options;
+  refuseUnknownOptions("keep", keep, ["done", "dead"]);
+  if (key !== undefined) callable("key", key);
+  if (onDead !== undefined) callable("onDead", onDead);
+  backoffDelays(options.backoff ?? {}, () => 0);
+  return {
+    name,
+    handler: undefined,
+    input: schema("input", options.input),
+    output: schema("output", options.output),
+    retries: wholeNumber("retries", options.retries ?? 10, 0),
+    backoff: { initial: "1s", ...options.backoff },
+    timeoutMs: positiveMs(options.timeout ?? "1h", "timeout"),
+    version: wholeNumber("version", options.version ?? 1, 0),
+    maxWaiting: count("maxWaiting", options.maxWaiting),
+    keepDoneMs: Math.ceil(toMs(keep.done ?? DEFAULTS.keepDoneMs, "keep.done")),
+    keepDeadMs: Math.ceil(toMs(keep.dead ?? DEFAULTS.keepDeadMs, "keep.dead")),
+    key,
+    limits: limits(options),
+    cron: cron(options.cron),
+    shedAt: choice("shedAt", options.shedAt ?? "maintenance", ["partial", "minimal", "maintenance"]),
+    onDead,
+  };
+}
+
+function schema(option: string, value: unknown): StandardSchemaV1 | undefined {
+  if (value === undefined || (value as Partial<StandardSchemaV1> | null)?.["~standard"])
+    return value as StandardSchemaV1;
+  throw invalidOption(option, value, "a Standard Schema, such as one from Zod, Valibot or ArkType");
+}
+
+function count(option: string, value: number | undefined): number | undefined {
+  return value === undefined ? undefined : wholeNumber(option, value, 1);
+}
+
+function limits(options: TaskOptions): Limits | undefined {
+  const keyed = options.key !== undefined;
+  for (const option of ["concurrencyPerKey", "throttlePerKey"] as const) {
+    if (!keyed && options[option] !== undefined)
+      throw invalidOption("key", undefined, `a function, because \`${option}\` is set`);
+  }
+  const set = {
+    concurrency: count("concurrency", options.concurrency),
+    concurrencyPerKey: count("concurrencyPerKey", options.concurrencyPerKey),
+    throttle: throttle("throttle", options.throttle),
+    throttlePerKey: throttle("throttlePerKey", options.throttlePerKey),
+  };
+  return keyed || set.concurrency || set.throttle ? { keyed, ...set } : undefined;
+}
+
+function throttle(option: string, rate: Rate | undefined): Throttle | undefined {
+  if (rate === undefined) return undefined;
+  refuseUnknownOptions(option, rate, ["max", "per"]);
+  return { max: wholeNumber(`${option}.max`, rate.max, 1), perMs: Math.ceil(positiveMs(rate.per, `${option}.per`)) };
+}
+
+function cron(given: TaskOptions["cron"]): TaskPlan["cron"] {
+  if (given === undefined) return undefined;
+  const options = typeof given === "string" ? { pattern: given } : given;
+  refuseUnknownOptions("cron", options, ["pattern", "timeZone", "overlap", "missed"]);
+  return {
+    pattern: label("cron.pattern", options.pattern).trim(),
+    timeZone: label("cron.timeZone", options.timeZone ?? "UTC"),
+    overlap: choice("cron.overlap", options.overlap ?? "skip", ["skip", "allow"]),
+    missed: choice("cron.missed", options.missed ?? "latest", ["skip", "latest", "all"]),
+  };
+}
+
+export function isTask(value: unknown): value is TaskRef {
+  return typeof value === "object" && value !== null && PLAN in value;
+}
+
+export function planOf(task: unknown): TaskPlan {
+  if (isTask(task)) return (task as unknown as { [PLAN]: TaskPlan })[PLAN];
+  throw invalidOption("task", task, "what `task()` returned");
+}
+
+export function keyOf(plan: TaskPlan, parsed: unknown): string {
+  return label(`the key of ${plan.name}`, plan.key?.(parsed));
+}
+
+/** The plans that a node with these tasks serves, by name. */
+export function servedPlans(tasks: readonly TaskRef[]): Map<string, TaskPlan> {
+  if (!Array.isArray(tasks)) throw invalidOption("tasks", tasks, "an array of what `task()` returned");
+  const plans = new Map<string, TaskPlan>();
+  for (const plan of [...new Set(tasks)].map(planOf).flatMap(withOnDead)) {
+    if (!plan.handler)
+      throw invalidOption("tasks", plan.name, "this task a handler with `.handle(fn)`, and pass what that returns");
+    if (plans.has(plan.name)) throw invalidOption("tasks", plan.name, "each task a name of its own");
+    plans.set(plan.name, plan);
+  }
+  return plans;
+}
+
+function withOnDead(plan: TaskPlan): TaskPlan[] {
+  if (!plan.onDead) return [plan];
+  const { backoff, version, keepDoneMs, keepDeadMs } = plan;
+  const handler = plan.onDead as TaskPlan["handler"];
+  return [plan, { ...makePlan(onDeadName(plan.name), { backoff, version }), keepDoneMs, keepDeadMs, handler }];
+}
+
+export function declarationOf({ name, version, keepDoneMs, keepDeadMs, ...plan }: TaskPlan): Declaration {
+  const maxWaiting = plan.maxWaiting ?? DEFAULTS.maxWaiting;
+  return { name, version, maxWaiting, keepDoneMs, keepDeadMs, hasOnDead: !!plan.onDead, hasCron: !!plan.cron };
+}

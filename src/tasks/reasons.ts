@@ -1,0 +1,38 @@
+import { formatDuration } from "../base/duration.js";
+import { WatchbillError } from "../base/errors.js";
+import type { TaskState } from "../store/contract.js";
+
+// Why a handler's signal aborts.
+
+export function cancelled(id: string): WatchbillError {
+  return new WatchbillError("CANCELLED", {
+    message: `Task ${JSON.stringify(id)} was cancelled.`,
+    remedy: "To run it after all, retry it.",
+    details: { id },
+  });
+}
+
+/** `state` is what the store says has become of the task, if that is known. */
+export function lost(id: string, state?: TaskState): WatchbillError {
+  if (state === "cancelled") return cancelled(id);
+  return new WatchbillError("LEASE_LOST", {
+    message: `This node no longer holds task ${JSON.stringify(id)}, so nothing more from this attempt is saved.`,
+    remedy: "Nothing is lost: the task has moved. Its history says why.",
+    details: { id },
+  });
+}
+
+export function timedOut(what: string, timeoutMs: number): WatchbillError {
+  return new WatchbillError("TIMEOUT", {
+    message: `${what} ran past its timeout of ${formatDuration(timeoutMs)}.`,
+    remedy: "Make it quicker, or raise its `timeout`.",
+    details: { timeoutMs },
+  });
+}
+
+export function nodeStopping(): WatchbillError {
+  return new WatchbillError("STOPPED", {
+    message: "This node is stopping, and hands its work back.",
+    remedy: "Nothing is lost: another node goes on from the last recorded step.",
+  });
+}

@@ -1,0 +1,161 @@
+import { Alarm } from "../base/alarm.js";
+import { type Cancel, sleep } from "../base/clock.js";
+import { WatchbillError } from "../base/errors.js";
+import { type Logger, withFields } from "../base/logger.js";
+import { refuseUnknownOptions } from "../base/options.js";
+import { abandonOnAbort } from "../resilience/abandon.js";
+import { positiveMs } from "../resilience/policy.js";
+import type { StoreAccess } from "../store/access.js";
+import type { Term } from "../store/operations/singletons.js";
+import { toErrorData } from "./errors.js";
+import type { Producer } from "./producer.js";
+import type { Singleton, SingletonContext } from "./singleton.js";
+import { transact } from "./transaction.js";
+import type { RunLog } from "./types.js";
+
+/** Less than the 3.5 s for which a peer must watch a lease before it may evict on a guess. */
+export const SINGLETON_GRACE_MS = 2500;
+const FIRST_GO_MS = 150;
+/** How long a function that was told to stop holds up its own next start. */
+const OVERSTAY_MS = 5000;
+
+export interface StandbyParts {
+  readonly access: StoreAccess;
+  readonly producer: Producer;
+  readonly context: unknown;
+  readonly logger: Logger;
+  readonly handlerLogger: Logger;
+  readonly owner: () => string | undefined;
+  /** When the node sent its last beat that committed. */
+  readonly lastBeatAt: () => number;
+  readonly hasFirstGo: () => boolean;
+  readonly isReadOnly: () => boolean;
+}
+
+/** One node's part in one singleton: it waits for the store to give it the post, and keeps it while beats commit. */
+export class Standby {
+  readonly name: string;
+  readonly #singleton: Singleton;
+  readonly #parts: StandbyParts;
+  readonly #alarm: Alarm;
+  #mayBeVacant = true;
+  /** The node id under which the store last gave it the post. */
+  #heldAs: string | undefined;
+  #checkLease: (() => void) | undefined;
+
+  constructor(singleton: Singleton, parts: StandbyParts) {
+    this.name = singleton.name;
+    this.#singleton = singleton;
+    this.#parts = parts;
+    this.#alarm = new Alarm(parts.access.clock);
+  }
+
+  sawVacancy(): void {
+    this.#mayBeVacant = true;
+    this.#alarm.ring();
+  }
+
+  /** Call after each beat, and on eviction. */
+  leaseChanged(): void {
+    this.#checkLease?.();
+    this.#alarm.ring();
+  }
+
+  /** Throws what the singleton throws, so that a supervisor starts it again with backoff. */
+  async run(stopping: AbortSignal): Promise<void> {
+    const { store, clock, hints } = this.#parts.access;
+    try {
+      await this.#alarm.loop(stopping, async () => {
+        const owner = this.#parts.owner();
+        if (owner === undefined || this.#leaseLeftMs() <= 0 || this.#parts.isReadOnly()) return;
+        if (!this.#mayBeVacant && this.#heldAs !== owner) return;
+        if (this.#heldAs !== owner && !this.#parts.hasFirstGo()) await sleep(clock, FIRST_GO_MS, stopping);
+        this.#mayBeVacant = false;
+        // Set first: the reply may be lost after the store has said yes.
+        this.#heldAs = owner;
+        const fence = await store.acquireSingleton(this.name, owner);
+        if (fence === undefined) this.#heldAs = undefined;
+        else await this.#serve({ name: this.name, owner, fence }, stopping);
+      });
+    } finally {
+      if (stopping.aborted && this.#heldAs !== undefined) {
+        // If this fails, the post goes with the lease.
+        await store.releaseSingleton(this.name, this.#heldAs).catch(() => {});
+        hints.publish({ kind: "changed" });
+      }
+    }
+  }
+
+  #leaseLeftMs(): number {
+    return this.#parts.lastBeatAt() + SINGLETON_GRACE_MS - this.#parts.access.clock.now();
+  }
+
+  async #serve(term: Term, stopping: AbortSignal): Promise<void> {
+    const { clock } = this.#parts.access;
+    const [standDown, overstay] = [new AbortController(), new AbortController()];
+    let cancelTimer: Cancel | undefined;
+    const end = (reason: unknown): void => {
+      if (standDown.signal.aborted) return;
+      cancelTimer?.();
+      cancelTimer = clock.after(OVERSTAY_MS, () => overstay.abort());
+      standDown.abort(reason);
+    };
+    const check = (): void => {
+      if (standDown.signal.aborted) return;
+      if (this.#parts.owner() !== term.owner || this.#leaseLeftMs() <= 0) return end(leaseInDoubt(term));
+      cancelTimer?.();
+      cancelTimer = clock.after(this.#leaseLeftMs(), check);
+    };
+    const stop = (): void => end(stopping.reason);
+    this.#checkLease = check;
+    stopping.addEventListener("abort", stop);
+    try {
+      check();
+      if (standDown.signal.aborted || stopping.aborted) return;
+      await abandonOnAbort(
+        (async () => this.#singleton.run(this.#contextFor(term, standDown.signal)))(),
+        overstay.signal,
+      );
+      if (!standDown.signal.aborted) throw new Error("It returned before it was told to stop.");
+    } catch (error) {
+      const fields = { singleton: this.name, fence: term.fence };
+      if (overstay.signal.aborted)
+        this.#parts.logger.warn(fields, "A singleton ignores its signal. Only its fence stops it now.");
+      if (!standDown.signal.aborted)
+        throw new Error(`Singleton ${JSON.stringify(this.name)} ended: ${toErrorData(error).message}`, {
+          cause: error,
+        });
+    } finally {
+      end(leaseInDoubt(term));
+      cancelTimer?.();
+      stopping.removeEventListener("abort", stop);
+      this.#checkLease = undefined;
+    }
+  }
+
+  #contextFor(term: Term, signal: AbortSignal): SingletonContext {
+    const { access, context, handlerLogger } = this.#parts;
+    return {
+      signal,
+      fence: term.fence,
+      context,
+      log: withFields(handlerLogger, { singleton: term.name, fence: term.fence }) as RunLog,
+      transaction: async (fn, options = {}) => {
+        refuseUnknownOptions("transaction", options, ["timeout"]);
+        access.checkWrite();
+        const timeoutMs = options.timeout === undefined ? undefined : positiveMs(options.timeout, "timeout");
+        return (await transact(this.#parts, fn, (body) =>
+          access.store.singletonTransaction({ signal, timeoutMs, body }, term),
+        )) as never;
+      },
+    };
+  }
+}
+
+function leaseInDoubt({ name }: Term): WatchbillError {
+  return new WatchbillError("LEASE_LOST", {
+    message: `This node can no longer be sure that it alone runs the singleton ${JSON.stringify(name)}.`,
+    remedy: "Return promptly. It starts again, here or on another node.",
+    details: { name },
+  });
+}

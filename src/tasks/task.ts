@@ -1,0 +1,46 @@
+import type { StandardSchemaV1 as Schema } from "@standard-schema/spec";
+import { invalidOption } from "../base/options.js";
+import { makePlan, PLAN, type TaskPlan } from "./plan.js";
+import type { Handler, ReturnsStorable, Task, TaskOptions } from "./types.js";
+
+/** Defines a task. With no handler it is a typed name, which a web app can import without the worker's code. */
+export function task<Input = unknown, Returned = unknown>(
+  name: string,
+  handler: Handler<Input, Returned> & ReturnsStorable<Returned>,
+): Task<Input, Awaited<Returned>>;
+export function task<Input, Parsed, Returned, Output>(
+  name: string,
+  options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & {
+    input: Schema<Input, Parsed>;
+    output: Schema<Returned, Output>;
+  },
+  handler?: Handler<NoInfer<Parsed>, NoInfer<Returned | PromiseLike<Returned>>>,
+): Task<Input, Output, Parsed, Returned>;
+export function task<Input, Returned, Output>(
+  name: string,
+  options: TaskOptions<Input> & { input?: undefined; output: Schema<Returned, Output> },
+  handler?: Handler<Input, NoInfer<Returned | PromiseLike<Returned>>>,
+): Task<Input, Output, Input, Returned>;
+export function task<Input, Parsed, Returned = unknown>(
+  name: string,
+  options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & { input: Schema<Input, Parsed>; output?: undefined },
+  handler?: Handler<NoInfer<Parsed>, Returned> & ReturnsStorable<Returned>,
+): Task<Input, Awaited<Returned>, Parsed>;
+export function task<Input = unknown, Returned = unknown>(
+  name: string,
+  options?: TaskOptions<Input> & { input?: undefined; output?: undefined },
+  handler?: Handler<Input, Returned> & ReturnsStorable<Returned>,
+): Task<Input, Awaited<Returned>>;
+export function task(name: string, optionsOrHandler: object = {}, handler?: unknown): Task {
+  if (typeof optionsOrHandler === "function") return task(name, {}, optionsOrHandler as never);
+  const defined = fromPlan(makePlan(name, optionsOrHandler));
+  return handler === undefined ? defined : defined.handle(handler as never);
+}
+
+function fromPlan(plan: TaskPlan): Task {
+  const handle = (handler: unknown): Task => {
+    if (typeof handler !== "function") throw invalidOption("handler", handler, "a function");
+    return fromPlan({ ...plan, handler: handler as TaskPlan["handler"] });
+  };
+  return Object.freeze({ name: plan.name, handle, [PLAN]: plan }) as Task;
+}
