@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
     // Tests of real processes mostly wait, so more files than cores can run at once.
     maxWorkers: 4,
     testTimeout: 90_000,

@@ -320,7 +320,9 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
 
   #list(turn: SwimTurn): Rumour[] {
     // Those still being verified too, or members that join at the same moment would miss each other.
-    const pending = [...this.#verifying.values()].flatMap(({ rumour }) => (this.#roster.get(rumour.id) ? [] : [rumour]));
+    const pending = [...this.#verifying.values()].flatMap(({ rumour }) =>
+      this.#roster.get(rumour.id) ? [] : [rumour],
+    );
     const known = this.#roster.sample(MAX_PUSHED_MEMBERS - MAX_VERIFYING - 1, () => true, turn.random);
     return [this.#self, ...pending, ...known];
   }

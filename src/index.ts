@@ -1,0 +1,44 @@
+import type { Node, StartOptions } from "./node/options.js";
+
+export type { Duration } from "./base/duration.js";
+export { type ErrorCode, WatchbillError } from "./base/errors.js";
+export type { Logger } from "./base/logger.js";
+export type { Storable } from "./base/values.js";
+export type { Cluster, Member } from "./cluster/contract.js";
+export { connect } from "./node/connect.js";
+export type { ConnectOptions, Node, StartOptions } from "./node/options.js";
+export type { Backoff } from "./resilience/backoff.js";
+export type { BeatTuple } from "./space/beats.js";
+export type { Loan, Space } from "./space/space.js";
+export { ANY, type Pattern, type Tuple } from "./space/tuple.js";
+export type { TupleEvent } from "./space/watch.js";
+export type { Enqueued, Grounds, TaskState } from "./store/contract.js";
+export { type SqlStatement, sql } from "./store/statements.js";
+export type { Client, Counts, Filter, ListOptions, TaskPage } from "./tasks/client-types.js";
+export { type ErrorData, PermanentError, RetryAfterError, StepError } from "./tasks/errors.js";
+export type { NodeEvents } from "./tasks/events.js";
+export { type Singleton, type SingletonContext, singleton } from "./tasks/singleton.js";
+export { task } from "./tasks/task.js";
+export type { HistoryEntry, Obstacle, TaskInfo, TaskSummary } from "./tasks/task-info.js";
+export type {
+  Child,
+  CronOptions,
+  DeadLetter,
+  EnqueueOptions,
+  Middleware,
+  Register,
+  Run,
+  Settled,
+  StepContext,
+  Task,
+  TaskOptions,
+  TaskRef,
+  Transaction,
+} from "./tasks/types.js";
+
+/** Starts a node: a client that also runs tasks and singletons, and takes over from peers that fail. */
+export async function start(options: StartOptions = {}): Promise<Node> {
+  // Loaded here, so that a process which only enqueues does not pay for it.
+  const { startNode } = await import("./node/start.js");
+  return (await startNode(options)).node;
+}

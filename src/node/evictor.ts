@@ -1,0 +1,76 @@
+import { Alarm } from "../base/alarm.js";
+import { isStoreError } from "../store/calls.js";
+import type { Hint } from "../store/contract.js";
+import { namesOf } from "../store/operations/notices.js";
+import { BEAT_MS, type Lookout, type Senses } from "../takeover/lookout.js";
+import type { FleetGossip } from "./fleet-gossip.js";
+import type { TenureParts } from "./tenure.js";
+
+export interface EvictorParts extends TenureParts {
+  readonly self: string;
+  readonly lookout: Lookout;
+  readonly gossip: () => FleetGossip | undefined;
+}
+
+/** A link closes a moment before its process has ended and PostgreSQL has noticed. So look often for a while. */
+const ALERT = { everyMs: 20, forMs: 300 } as const;
+const UNFINISHED_MS = 50;
+
+/** Reads the leases, asks the lookout for its verdicts, and carries them out. */
+export class Evictor {
+  readonly #parts: EvictorParts;
+  readonly #alarm: Alarm;
+  readonly #senses: Senses;
+  #alertUntil = -Infinity;
+
+  constructor(parts: EvictorParts) {
+    this.#parts = parts;
+    this.#alarm = new Alarm(parts.clock);
+    this.#senses = {
+      suspicion: (id) => parts.gossip()?.suspicion(id) ?? { refused: false },
+      hasEnded: (lease) => parts.processes.hasEnded(lease),
+    };
+  }
+
+  /** Gossip has news about a peer. */
+  alert(): void {
+    this.#alertUntil = this.#parts.clock.now() + ALERT.forMs;
+    this.#alarm.ring();
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    return this.#alarm.loop(signal, async () => {
+      this.#alarm.ringIn(BEAT_MS);
+      // Beats report a store that is in trouble, and the next round tries again.
+      await this.#round().catch((error) => (isStoreError(error) ? undefined : Promise.reject(error)));
+    });
+  }
+
+  async #round(): Promise<void> {
+    const { store, clock, lookout, self, gossip } = this.#parts;
+    const reading = await store.readLeases();
+    lookout.read(reading, clock.now());
+    gossip()?.meet(reading.leases);
+    const { evict, nextAt } = lookout.judge(clock.now(), this.#senses);
+    const evicted = reading.leases.filter((lease) => lease.evicted !== null && lease.id !== self).map(({ id }) => id);
+    // All are marked before any is freed: the verdicts are fresh now, and freeing takes a while.
+    for (const verdict of evict) if (await store.markEvicted({ ...verdict, by: self })) evicted.push(verdict.id);
+    for (const id of evicted) if (!(await this.free(id))) this.#alarm.ringIn(UNFINISHED_MS);
+    if (nextAt < Infinity) this.#alarm.ringIn(nextAt - clock.now());
+    if (clock.now() < this.#alertUntil) this.#alarm.ringIn(ALERT.everyMs);
+  }
+
+  /** Says whether the evicted node's lease is gone. */
+  async free(id: string): Promise<boolean> {
+    const { store, post, gossip } = this.#parts;
+    await store.endTransactions(id);
+    const { grounds, tasks, finished } = await store.freeEvicted(id);
+    if (!grounds || (tasks.length === 0 && !finished)) return finished;
+    // Singletons and loans may have come free too.
+    const hints: Hint[] = [...namesOf(tasks).map((name) => ({ kind: "work", name }) as const), { kind: "changed" }];
+    post({ type: "hints", hints });
+    post({ type: "takeover", node: id, grounds, tasks });
+    gossip()?.spread(hints);
+    return finished;
+  }
+}

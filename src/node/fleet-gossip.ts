@@ -1,0 +1,103 @@
+import { randomText } from "../base/random.js";
+import { VERSION } from "../base/version.js";
+import type { ClusterHost, ClusterStats, Suspicion } from "../cluster/contract.js";
+import { hostCluster } from "../cluster/host.js";
+import { serveCluster } from "../cluster/serve.js";
+import type { Hint, Lease } from "../store/contract.js";
+import type { TenureParts } from "./tenure.js";
+import { type GossipOptions, HINT_TOPIC, type NodeState, STATE_KEY } from "./watch-link.js";
+
+const SECRET_LETTERS = 52;
+const NAME_BYTES = 500;
+const HINTS_PER_BROADCAST = 40;
+/** Coarser than the noise, or an idle node's state would never stop changing. */
+const DELAY_STEP_MS = 5;
+
+export function peersAmong(
+  leases: readonly Pick<Lease, "id" | "address" | "evicted">[],
+): { name: string; address: string }[] {
+  return leases.flatMap(({ id, address, evicted }) =>
+    address !== null && evicted === null ? [{ name: id, address }] : [],
+  );
+}
+
+/** A node's use of the cluster. It needs no set-up: the store holds the addresses and the secret. */
+export class FleetGossip {
+  readonly #host: ClusterHost;
+  readonly #parts: TenureParts;
+  readonly #tasks: string[];
+  #published = "";
+
+  static async join(
+    parts: TenureParts,
+    name: string,
+    options: GossipOptions,
+    evictor: { alert(): void },
+  ): Promise<FleetGossip> {
+    // Outside the simulator, `random` draws on the system's secure source.
+    const secret = await parts.store.shareSecret(randomText(parts.random, SECRET_LETTERS));
+    const host = await hostCluster({ size: "open", ...options, name, secret }, parts);
+    host.on("suspicion", () => evictor.alert());
+    return new FleetGossip(host, parts);
+  }
+
+  private constructor(host: ClusterHost, parts: TenureParts) {
+    this.#host = host;
+    this.#parts = parts;
+    let bytes = 0;
+    this.#tasks = parts.config.serves
+      .map(({ name }) => name)
+      .filter((name) => (bytes += Buffer.byteLength(JSON.stringify(name)) + 1) < NAME_BYTES);
+    this.publishState();
+    host.subscribe<Hint[]>(
+      HINT_TOPIC,
+      (hints, { from }) => from !== host.name && parts.post({ type: "hints", hints }),
+      {
+        onGap: () => parts.post({ type: "hints", hints: [{ kind: "changed" }] }),
+      },
+    );
+    serveCluster(host, parts.port);
+  }
+
+  get address(): string {
+    return this.#host.address;
+  }
+
+  meet(leases: readonly Lease[]): void {
+    this.#host.meet(peersAmong(leases));
+  }
+
+  suspicion(id: string): Suspicion {
+    return this.#host.suspicion(id);
+  }
+
+  stats(): ClusterStats {
+    return this.#host.stats();
+  }
+
+  spread(hints: readonly Hint[]): void {
+    for (let from = 0; from < hints.length; from += HINTS_PER_BROADCAST) {
+      this.#host.broadcast(HINT_TOPIC, hints.slice(from, from + HINTS_PER_BROADCAST));
+    }
+  }
+
+  publishState(): void {
+    const { pulse, config } = this.#parts;
+    const { running, loopDelayMs } = pulse.load;
+    const delayMs = Math.floor(loopDelayMs / DELAY_STEP_MS) * DELAY_STEP_MS;
+    const state: NodeState = {
+      version: VERSION,
+      tasks: this.#tasks,
+      running,
+      slots: config.slots,
+      loopDelayMs: delayMs,
+    };
+    if (this.#published === `${running} ${delayMs}`) return;
+    this.#published = `${running} ${delayMs}`;
+    this.#host.set(STATE_KEY, state);
+  }
+
+  leave(): Promise<void> {
+    return this.#host.leave();
+  }
+}

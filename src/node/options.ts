@@ -1,0 +1,94 @@
+import type { Duration } from "../base/duration.js";
+import type { Unsubscribe } from "../base/emitter.js";
+import type { Logger } from "../base/logger.js";
+import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import type { Cluster } from "../cluster/contract.js";
+import { settingsFrom } from "../cluster/options.js";
+import type { Degradation } from "../resilience/degradation.js";
+import { callable } from "../resilience/policy.js";
+import type { Client } from "../tasks/client-types.js";
+import type { NodeEvents } from "../tasks/events.js";
+import { isSingleton, type Singleton } from "../tasks/singleton.js";
+import type { Context, Middleware, TaskRef } from "../tasks/types.js";
+import type { GossipOptions } from "./watch-link.js";
+
+export interface ConnectOptions {
+  /** A file's path or a `postgres://` URL. Default: `WATCHBILL_STORE`, else `./watchbill.db` outside production. */
+  store?: string | undefined;
+  /** False refuses a store that is missing or behind, instead of migrating it. Default: true. */
+  migrate?: boolean | undefined;
+}
+
+export interface StartOptions extends ConnectOptions {
+  /** The same PostgreSQL past a pooler, for beats and LISTEN. */
+  directStore?: string | undefined;
+  tasks?: readonly TaskRef[];
+  singletons?: readonly Singleton[];
+  /** Handlers at once. Default: 24. */
+  slots?: number;
+  /** Becomes `run.context`. */
+  context?: Context;
+  /** The first is the outermost. */
+  middleware?: readonly Middleware[];
+  gossip?: GossipOptions | boolean;
+  /** The node sheds tasks by its level, and at `maintenance` claims and writes nothing. */
+  degradation?: Degradation;
+  /** Any pino-like logger, or false for none. Default: JSON lines on standard error. */
+  logger?: Logger | false;
+}
+
+export interface Node extends Client {
+  /** It changes if the node is evicted and joins again. */
+  readonly id: string;
+  readonly cluster: Cluster;
+  on<Name extends keyof NodeEvents>(name: Name, listener: (event: NodeEvents[Name]) => unknown): Unsubscribe;
+  /** Claims no more, lets running tasks finish for up to `grace` (25 s), and hands the rest back. */
+  stop(options?: { grace?: Duration }): Promise<void>;
+}
+
+export const CONNECT_OPTIONS = ["store", "migrate"];
+const START_OPTIONS = [
+  ...CONNECT_OPTIONS,
+  "directStore",
+  "tasks",
+  "singletons",
+  "slots",
+  "context",
+  "middleware",
+  "gossip",
+  "degradation",
+  "logger",
+];
+const MAX_SLOTS = 100_000;
+
+export function checkStartOptions(options: StartOptions) {
+  refuseUnknownOptions("start", options, START_OPTIONS);
+  const { singletons = [], middleware = [], gossip = true, degradation, logger } = options;
+  if (
+    !Array.isArray(singletons) ||
+    !singletons.every(isSingleton) ||
+    new Set(singletons.map(({ name }) => name)).size < singletons.length
+  ) {
+    throw invalidOption(
+      "singletons",
+      singletons,
+      "an array of what `singleton()` returned, each with a name of its own",
+    );
+  }
+  if (!Array.isArray(middleware)) throw invalidOption("middleware", middleware, "an array of functions");
+  if (degradation !== undefined && typeof degradation?.on !== "function")
+    throw invalidOption("degradation", degradation, "what `degradation()` returned");
+  if (logger && !(["debug", "info", "warn", "error"] as const).every((level) => typeof logger[level] === "function")) {
+    throw invalidOption("logger", logger, "an object with `debug`, `info`, `warn` and `error`, or false");
+  }
+  if (typeof gossip !== "boolean") {
+    refuseUnknownOptions("gossip", gossip, ["bind", "advertise", "size", "profile", "zone"]);
+    settingsFrom({ ...gossip, name: "node", secret: "the store has the real one" });
+  }
+  return {
+    singletons: singletons as readonly Singleton[],
+    middleware: middleware.map((fn: Middleware) => callable("middleware", fn)),
+    gossip: gossip === true ? {} : gossip,
+    slots: wholeNumber("slots", options.slots ?? 24, 1, MAX_SLOTS),
+  };
+}

@@ -1,0 +1,61 @@
+import { existsSync } from "node:fs";
+import { WatchbillError } from "../base/errors.js";
+import { defaultLogger, type Logger, loggerFrom, silentLogger } from "../base/logger.js";
+import { invalidOption } from "../base/options.js";
+import { locateStore } from "../store/open.js";
+import { isPostgresUrl, redact } from "../store/postgres/url.js";
+import { RunningNode } from "./assemble.js";
+import { openStore, REAL } from "./connect.js";
+import { checkStartOptions, type StartOptions } from "./options.js";
+import type { WatchThreadData } from "./watch-thread.js";
+
+/** `beatFd` is the pipe on which a supervising process expects signs of life. */
+export async function startNode(options: StartOptions, beatFd?: number): Promise<RunningNode> {
+  checkStartOptions(options);
+  const thread = findWatchThread();
+  const direct = options.directStore === undefined ? undefined : locateStore(options.directStore);
+  const { store, location, tag } = openStore(options, direct);
+  if (direct !== undefined && !(isPostgresUrl(direct) && isPostgresUrl(location))) {
+    throw invalidOption("directStore", redact(direct), "a postgres:// URL of the same database as `store`");
+  }
+  const migrate = options.migrate ?? true;
+  return RunningNode.start(options, {
+    ...REAL,
+    ...(await loggersFor(options.logger)),
+    store,
+    tag,
+    simulated: false,
+    watchChild: (config) => ({
+      thread,
+      data: { config, location: direct ?? location, migrate, beatFd } satisfies WatchThreadData,
+    }),
+  });
+}
+
+function findWatchThread(): URL {
+  // A CommonJS bundle has no `import.meta.url`.
+  const entry = import.meta.url ? new URL("./watch-thread.js", import.meta.url) : undefined;
+  if (entry && existsSync(entry)) return entry;
+  throw new WatchbillError("BUNDLED", {
+    message: "`start()` cannot run from inside a bundle, because its watch thread loads from the package's own files.",
+    remedy: 'Mark "watchbill" as external in your bundler, as with esbuild\'s `--external:watchbill`.',
+  });
+}
+
+async function loggersFor(given: StartOptions["logger"]): Promise<{ logger: Logger; handlerLogger: Logger }> {
+  // The library itself is quiet. What a handler takes the trouble to log, it wants to see.
+  if (given === undefined) return { logger: await defaultLogger("warn"), handlerLogger: await defaultLogger("info") };
+  const logger = given ? shielded(given) : silentLogger;
+  return { logger, handlerLogger: logger };
+}
+
+/** A logger that throws must not take a beat or an outcome with it. */
+function shielded(logger: Logger): Logger {
+  return loggerFrom((level, fields, message) => {
+    try {
+      logger[level](fields, message);
+    } catch (error) {
+      process.emitWarning(error as Error);
+    }
+  });
+}

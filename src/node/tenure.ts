@@ -1,0 +1,148 @@
+import { sleep } from "../base/clock.js";
+import { WatchbillError } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import { randomText } from "../base/random.js";
+import type { ClusterPort } from "../cluster/contract.js";
+import { StoreCalls } from "../store/calls.js";
+import type { Hint } from "../store/contract.js";
+import { BEAT_MS, Lookout } from "../takeover/lookout.js";
+import type { Pulse } from "../takeover/pulse.js";
+import { Evictor } from "./evictor.js";
+import { FleetGossip } from "./fleet-gossip.js";
+import { kernelOf } from "./processes.js";
+import type { WatchParts } from "./watch.js";
+import { copyError, type FromWatch, type WatchConfig } from "./watch-link.js";
+
+export interface TenureParts extends WatchParts {
+  readonly config: WatchConfig;
+  readonly pulse: Pulse;
+  readonly post: (message: FromWatch) => void;
+  readonly port: ClusterPort;
+  readonly logger: Logger;
+}
+
+const LEAVE_TRIES = 5;
+const LEAVE_RETRY_MS = 20;
+const RECENT_BEAT_MS = 3000;
+
+/** The life of one lease, from joining until the node leaves or is evicted. */
+export class Tenure {
+  readonly #id: string;
+  readonly #parts: TenureParts;
+  readonly #lookout: Lookout;
+  readonly #over = new AbortController();
+  #gossip: FleetGossip | undefined;
+  #mayHaveJoined = false;
+  #isGivenUp = false;
+
+  constructor(parts: TenureParts) {
+    this.#id = `node-${randomText(parts.random, 10)}`;
+    this.#parts = parts;
+    this.#lookout = new Lookout(this.#id);
+  }
+
+  spread(hints: readonly Hint[]): void {
+    this.#gossip?.spread(hints);
+  }
+
+  /** For a main thread that is blocked past its deadline: that counts as a crash. */
+  giveUp(): void {
+    if (this.#over.signal.aborted) return;
+    this.#isGivenUp = true;
+    this.#parts.logger.error(
+      { node: this.#id, ...this.#parts.pulse.load },
+      "The event loop was blocked past its deadline, so this node gave up its tasks.",
+    );
+    this.#over.abort();
+  }
+
+  async serve(stopping: AbortSignal): Promise<void> {
+    const { post } = this.#parts;
+    const id = this.#id;
+    const stop = (): void => this.#over.abort();
+    const { signal } = this.#over;
+    stopping.addEventListener("abort", stop);
+    const evictor = new Evictor({ ...this.#parts, self: id, lookout: this.#lookout, gossip: () => this.#gossip });
+    try {
+      post({ type: "joining", id });
+      await new StoreCalls(this.#parts, signal).persistently(() => this.#reportingTrouble(this.#join(evictor)));
+      await Promise.all([this.#beat(signal).finally(stop), evictor.run(signal)]);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    } finally {
+      stop();
+      stopping.removeEventListener("abort", stop);
+      if (!stopping.aborted && this.#mayHaveJoined) post({ type: "evicted", id });
+      // If the store cannot be told, the lease runs out by itself.
+      if (this.#mayHaveJoined) await this.#leave(evictor).catch(() => {});
+      await this.#gossip?.leave();
+    }
+  }
+
+  async #join(evictor: Evictor): Promise<void> {
+    const { store, config, processes } = this.#parts;
+    await store.ready();
+    if (store.dialect === "sqlite") await this.#refuseSecondKernel();
+    const { localAddress, pooled } = await store.route();
+    if (config.gossip)
+      this.#gossip ??= await FleetGossip.join(this.#parts, this.#id, { bind: localAddress, ...config.gossip }, evictor);
+    this.#over.signal.throwIfAborted();
+    this.#mayHaveJoined = true;
+    const lease = {
+      ...processes.self,
+      id: this.#id,
+      tag: config.tag,
+      address: this.#gossip?.address ?? null,
+      pooled,
+      serves: config.serves,
+    };
+    await store.join(lease, config.declarations);
+  }
+
+  async #refuseSecondKernel(): Promise<void> {
+    const { store, processes } = this.#parts;
+    const { now, nodes } = await store.readFleet();
+    const stranger = nodes.find(
+      ({ machine, beatAt }) => kernelOf(machine) !== kernelOf(processes.self.machine) && now - beatAt < RECENT_BEAT_MS,
+    );
+    if (!stranger) return;
+    throw new WatchbillError("STORE_UNSAFE", {
+      message: `The SQLite store ${store.location} is in use from another machine, ${JSON.stringify(stranger.host)}. Its locks do not hold between machines.`,
+      remedy: "Use PostgreSQL to share a store between machines.",
+    });
+  }
+
+  /** No backoff and no breaker: one statement a second, whatever became of the last. */
+  async #beat(signal: AbortSignal): Promise<void> {
+    const { store, clock, post } = this.#parts;
+    while (!signal.aborted) {
+      const sentAt = clock.now();
+      const isHeld = await this.#reportingTrouble(store.beat(this.#id)).catch(() => undefined);
+      if (isHeld === false || signal.aborted) return;
+      if (isHeld) {
+        this.#lookout.beatCommitted(clock.now());
+        this.#gossip?.publishState();
+        post({ type: "beat", id: this.#id, sentAt, tookMs: clock.now() - sentAt, gossip: this.#gossip?.stats() });
+      } else {
+        this.#lookout.beatFailed();
+      }
+      await sleep(clock, sentAt + BEAT_MS - clock.now(), signal).catch(() => {});
+    }
+  }
+
+  #reportingTrouble<Result>(call: Promise<Result>): Promise<Result> {
+    return call.catch((error) => {
+      if (error instanceof WatchbillError) this.#parts.post({ type: "trouble", error: copyError(error) });
+      throw error;
+    });
+  }
+
+  /** Whatever the node still holds goes back. If a peer has evicted it already, this only helps to finish that. */
+  async #leave(evictor: Evictor): Promise<void> {
+    const { store, clock } = this.#parts;
+    const grounds = this.#isGivenUp ? "blocked" : "left";
+    await store.markEvicted({ id: this.#id, grounds, by: this.#id });
+    for (let tries = 1; !(await evictor.free(this.#id)) && tries < LEAVE_TRIES; tries++)
+      await sleep(clock, LEAVE_RETRY_MS);
+  }
+}

@@ -1,0 +1,161 @@
+import { deferred } from "../base/deferred.js";
+import type { Emitter } from "../base/emitter.js";
+import type { WatchbillError } from "../base/errors.js";
+import type { Logger } from "../base/logger.js";
+import type { ClusterStats } from "../cluster/contract.js";
+import { type RemoteCluster, remoteCluster } from "../cluster/remote.js";
+import type { StoreAccess } from "../store/access.js";
+import { CRASH_ERROR } from "../store/operations/leases.js";
+import { type Supervisor, supervisor } from "../supervision/supervisor.js";
+import type { FunctionChild, ThreadChild } from "../supervision/types.js";
+import type { Engine } from "../tasks/engine.js";
+import type { NodeEvents } from "../tasks/events.js";
+import { HintOutbox } from "./hint-outbox.js";
+import { type FromWatch, restoreError, type ToWatch } from "./watch-link.js";
+
+export type WatchChild = Pick<ThreadChild, "thread" | "data"> | Pick<FunctionChild, "run">;
+
+export interface WatchHandleParts {
+  readonly child: WatchChild;
+  readonly access: StoreAccess;
+  readonly engine: Engine;
+  readonly events: Emitter<NodeEvents>;
+  readonly logger: Logger;
+}
+
+const LEAVE_MS = 3000;
+
+/** The main thread's end of the watch: it keeps the watch running, and passes on what it says. */
+export class WatchHandle {
+  readonly cluster: RemoteCluster;
+  id = "";
+  /** Why the last beat, or the last try at joining, failed. */
+  trouble: WatchbillError | undefined;
+  /** How long the last beat took. */
+  beatMs: number | undefined;
+  gossip: ClusterStats | undefined;
+  readonly #parts: WatchHandleParts;
+  readonly #supervisor: Supervisor;
+  readonly #outbox: HintOutbox;
+  readonly #firstWord = deferred();
+  #onClusterMessage: ((message: unknown) => void) | undefined;
+  #isStopping = false;
+
+  constructor(parts: WatchHandleParts) {
+    const { access, child, engine, logger } = parts;
+    const { clock, random } = access;
+    this.#parts = parts;
+    this.#supervisor = supervisor({
+      maxRestarts: Infinity,
+      children: [{ id: "watch", stopTimeout: LEAVE_MS, ...child }],
+      clock,
+      random,
+    });
+    const send = (message: ToWatch): void => void this.#supervisor.send("watch", message);
+    this.#outbox = new HintOutbox(clock, (hints) => send({ type: "hints", hints }));
+    this.cluster = remoteCluster(
+      {
+        post: (message) => send({ type: "cluster", message }),
+        onMessage: (listener) => (this.#onClusterMessage = listener),
+      },
+      clock,
+    );
+    let hasPeers = false;
+    this.cluster.on(
+      "member",
+      () => (hasPeers = this.cluster.members().filter(({ status }) => status === "alive").length > 1),
+    );
+    access.hints.on((hint, isOwn) => {
+      if (isOwn && hasPeers && !this.#isStopping) this.#outbox.add(hint);
+    });
+    this.#supervisor.on("message", ({ message }) => this.#receive(message as FromWatch));
+    this.#supervisor.on("abandoned", () => {});
+    this.#supervisor.on("exit", ({ error }) => {
+      this.cluster.detach();
+      if (this.#isStopping) return;
+      this.#firstWord.reject(error);
+      engine.evicted();
+      logger.error({ err: error }, "The watch thread ended, and is started again.");
+    });
+  }
+
+  /** Resolves once the node has joined, or has found the store down. It then goes on trying. */
+  async start(): Promise<void> {
+    await Promise.all([this.#supervisor.start(), this.#firstWord.promise]);
+  }
+
+  /** Gives the lease up, which hands back whatever the node still holds. */
+  async stop(): Promise<void> {
+    this.#outbox.flush();
+    this.#isStopping = true;
+    await this.#supervisor.stop();
+  }
+
+  #receive(note: FromWatch): void {
+    const { access, engine, events, logger } = this.#parts;
+    switch (note.type) {
+      case "joining":
+        this.id = note.id;
+        return;
+      case "beat":
+        return this.#onBeat(note);
+      case "trouble":
+        return this.#onTrouble(restoreError(note.error));
+      case "evicted":
+        engine.evicted();
+        logger.warn(
+          { node: note.id },
+          "This node lost its lease. Its tasks have moved, and it joins again under a new id.",
+        );
+        return events.emit("evicted", { id: note.id });
+      case "takeover":
+        return this.#onTakeover(note);
+      case "hints":
+        for (const hint of note.hints) access.hints.receive(hint);
+        return;
+      case "log":
+        return logger[note.level](note.fields, note.message);
+      case "cluster":
+        return this.#onClusterMessage?.(note.message);
+    }
+  }
+
+  #onBeat({ id, sentAt, tookMs, gossip }: Extract<FromWatch, { type: "beat" }>): void {
+    const { engine, events, logger } = this.#parts;
+    const hasJoined = engine.owner !== id;
+    this.beatMs = tookMs;
+    this.gossip = gossip;
+    engine.beat(id, sentAt);
+    if (this.trouble) {
+      this.trouble = undefined;
+      engine.wake();
+      logger.warn({ node: id }, "The store is available again.");
+      events.emit("store", { available: true });
+    }
+    if (hasJoined) events.emit("joined", { id });
+    this.#firstWord.resolve();
+  }
+
+  #onTrouble(error: WatchbillError): void {
+    const { events, logger } = this.#parts;
+    const isNews = !this.trouble;
+    const mayPass = error.code === "STORE_UNAVAILABLE";
+    this.trouble = error;
+    if (mayPass) this.#firstWord.resolve();
+    else this.#firstWord.reject(error);
+    if (!isNews || (!mayPass && this.beatMs === undefined)) return;
+    logger.warn({ node: this.id, code: error.code }, `${error.message} This node keeps trying.`);
+    events.emit("store", { available: false });
+  }
+
+  #onTakeover({ node, grounds, tasks }: Extract<FromWatch, { type: "takeover" }>): void {
+    const { events, logger } = this.#parts;
+    if (grounds === "left") return;
+    logger.warn({ node, grounds, tasks: tasks.length }, "A node was evicted, and its tasks were freed.");
+    events.emit("takeover", { node, grounds, tasks: tasks.map(({ id }) => id) });
+    for (const { id, name, attempts } of tasks.filter(({ dead }) => dead)) {
+      logger.error({ task: name, id, reason: CRASH_ERROR.message }, "A task died.");
+      events.emit("dead", { id, name, attempt: attempts, durationMs: 0, error: CRASH_ERROR });
+    }
+  }
+}

@@ -1,0 +1,61 @@
+import { type ErrorCode, WatchbillError } from "../base/errors.js";
+import type { LogLevel } from "../base/logger.js";
+import type { ClusterOptions, ClusterStats } from "../cluster/contract.js";
+import type { Declaration, Grounds, Hint, Served } from "../store/contract.js";
+import type { Freed } from "../store/operations/leases.js";
+
+// What passes between a node's main thread and its watch. All of it survives structured cloning.
+
+export type GossipOptions = Pick<ClusterOptions, "bind" | "advertise" | "size" | "profile" | "zone">;
+
+export interface WatchConfig {
+  /** Names the process's connections. */
+  readonly tag: string;
+  readonly declarations: readonly Declaration[];
+  readonly serves: readonly Served[];
+  readonly slots: number;
+  readonly gossip: GossipOptions | false;
+  readonly pulse: SharedArrayBuffer;
+}
+
+export interface ErrorCopy {
+  readonly code: ErrorCode;
+  readonly message: string;
+  readonly remedy: string;
+}
+
+export type FromWatch =
+  | { readonly type: "joining" | "evicted"; readonly id: string }
+  | {
+      readonly type: "beat";
+      readonly id: string;
+      readonly sentAt: number;
+      readonly tookMs: number;
+      readonly gossip: ClusterStats | undefined;
+    }
+  | { readonly type: "trouble"; readonly error: ErrorCopy }
+  | { readonly type: "takeover"; readonly node: string; readonly grounds: Grounds; readonly tasks: Freed["tasks"] }
+  | { readonly type: "hints"; readonly hints: readonly Hint[] }
+  | { readonly type: "log"; readonly level: LogLevel; readonly fields: object; readonly message: string }
+  | { readonly type: "cluster"; readonly message: unknown };
+
+export type ToWatch = Extract<FromWatch, { type: "hints" | "cluster" }>;
+
+export function copyError({ code, message, remedy }: WatchbillError): ErrorCopy {
+  return { code, remedy, message: message.slice(0, -remedy.length - 1) };
+}
+
+export const restoreError = ({ code, ...facts }: ErrorCopy): WatchbillError => new WatchbillError(code, facts);
+
+export const HINT_TOPIC = "watchbill:hints";
+export const STATE_KEY = "watchbill:node";
+
+/** What a node tells the others of itself by gossip, under `STATE_KEY`. */
+export interface NodeState {
+  readonly version: string;
+  /** As many as fit. */
+  readonly tasks: readonly string[];
+  readonly running: number;
+  readonly slots: number;
+  readonly loopDelayMs: number;
+}

@@ -1,0 +1,31 @@
+import { realClock } from "../base/clock.js";
+import { realRandom } from "../base/random.js";
+import { socketNetwork } from "../cluster/sockets.js";
+import { openDatabase } from "../store/open.js";
+import { createStore } from "../store/store.js";
+import { sendBeat } from "../supervision/beat-pipe.js";
+import type { ThreadContext } from "../supervision/types.js";
+import { realProcesses } from "./processes.js";
+import { watch } from "./watch.js";
+import type { WatchConfig } from "./watch-link.js";
+
+export interface WatchThreadData {
+  readonly config: WatchConfig;
+  readonly location: string;
+  readonly migrate: boolean;
+  readonly beatFd: number | undefined;
+}
+
+/** The watch with real parts, and a store connection of its own. */
+export default async function main(context: ThreadContext): Promise<void> {
+  const { config, location, migrate, beatFd } = context.data as WatchThreadData;
+  const real = { clock: realClock, random: realRandom };
+  const store = createStore(openDatabase({ ...real, location, migrate, tag: config.tag, role: "watch" }));
+  const processes = realProcesses(store.dialect === "sqlite");
+  const showLife = beatFd === undefined ? undefined : () => sendBeat(beatFd);
+  try {
+    await watch(config, { ...real, store, processes, showLife, network: socketNetwork }, context);
+  } finally {
+    await store.close();
+  }
+}

@@ -1,0 +1,57 @@
+export const PULSE_MS = 500;
+/** A deadline that passes during a short stall is for the main thread's own timer to deal with. */
+const PAST_DEADLINE_MS = 1000;
+const WITHOUT_DEADLINE_MS = 60_000;
+
+const COUNT = 0;
+const DEADLINE = 1;
+const RUNNING = 2;
+const LOOP_DELAY = 3;
+
+/** Shared memory through which the watch thread sees whether the main thread is turning, and by when it must. */
+export class Pulse {
+  readonly memory: SharedArrayBuffer;
+  readonly #cells: Float64Array;
+  #seenCount = 0;
+  #lookedAt: number | undefined;
+  #stalledMs = 0;
+
+  constructor(memory?: SharedArrayBuffer) {
+    this.memory = memory ?? new SharedArrayBuffer(4 * Float64Array.BYTES_PER_ELEMENT);
+    this.#cells = new Float64Array(this.memory);
+    if (!memory) this.setDeadline(Infinity);
+  }
+
+  /** For the main thread, every `PULSE_MS`. */
+  tick(running: number, loopDelayMs: number): void {
+    this.#cells[RUNNING] = running;
+    this.#cells[LOOP_DELAY] = loopDelayMs;
+    this.#cells[COUNT] = (this.#cells[COUNT] as number) + 1;
+  }
+
+  /** For the main thread: the earliest timeout among the tasks that it runs. */
+  setDeadline(atMs: number): void {
+    this.#cells[DEADLINE] = atMs;
+  }
+
+  get load(): { running: number; loopDelayMs: number } {
+    // A blocked main thread cannot report its own delay.
+    const stalledMs = this.#stalledMs > PULSE_MS ? this.#stalledMs : 0;
+    return {
+      running: this.#cells[RUNNING] as number,
+      loopDelayMs: Math.max(this.#cells[LOOP_DELAY] as number, stalledMs),
+    };
+  }
+
+  /** For the watch thread, every `PULSE_MS`. */
+  look(now: number): "turning" | "stalled" | "blocked" {
+    const [count, deadline] = this.#cells as unknown as [number, number];
+    // Time for which this thread was stopped too is not held against the other.
+    const watchedMs = Math.min(now - (this.#lookedAt ?? now), PULSE_MS);
+    this.#stalledMs = count === this.#seenCount ? this.#stalledMs + watchedMs : 0;
+    this.#seenCount = count;
+    this.#lookedAt = now;
+    if (this.#stalledMs <= PAST_DEADLINE_MS) return "turning";
+    return (deadline === Infinity ? this.#stalledMs >= WITHOUT_DEADLINE_MS : now > deadline) ? "blocked" : "stalled";
+  }
+}

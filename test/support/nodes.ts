@@ -1,0 +1,44 @@
+import { expect, onTestFinished } from "vitest";
+import { connect, type StartOptions, start } from "watchbill";
+import { newStore, type StoreKind, type TestStore } from "./stores.js";
+
+/** A quiet node that is stopped when the test ends. */
+export async function startNode(
+  store: Pick<TestStore, "location">,
+  options: StartOptions = {},
+  cleanUp = onTestFinished,
+) {
+  const node = await start({ store: store.location, logger: false, ...options });
+  cleanUp(() => node.stop({ grace: 0 }));
+  return node;
+}
+
+export function connectClient(store: Pick<TestStore, "location">, cleanUp = onTestFinished) {
+  const client = connect({ store: store.location });
+  cleanUp(() => client.stop());
+  return client;
+}
+
+export async function nodeOnNewStore(kind: StoreKind, options: StartOptions) {
+  const store = await newStore(kind);
+  return { store, node: await startNode(store, options) };
+}
+
+export async function untilState(client, id, state) {
+  await expect.poll(async () => (await client.get(id))?.state).toBe(state);
+  return client.get(id);
+}
+
+export const historyKinds = (info) => info.history.map(({ kind }) => kind);
+
+/** A promise that the test settles, to hold a handler where it is. */
+export function gate() {
+  let open!: (value?: unknown) => void;
+  const opened = new Promise((resolve) => (open = resolve));
+  return { open, opened };
+}
+
+export const aborted = (signal: AbortSignal) =>
+  new Promise((resolve) =>
+    signal.aborted ? resolve(signal.reason) : signal.addEventListener("abort", () => resolve(signal.reason)),
+  );
