@@ -1,0 +1,22 @@
+import { InvalidArgumentError } from "commander";
+import { toMs } from "../base/duration.js";
+import { WatchbillError } from "../base/errors.js";
+
+// Parsers for commander's options and arguments.
+
+export const wholeNumberFrom =
+  (min: number, max = Number.MAX_SAFE_INTEGER) =>
+  (text: string): number => {
+    if (/^-?\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${min} to ${max}.`);
+  };
+
+/** A bare number is refused: in a shell it could as well mean seconds. */
+export function durationInMs(text: string): number {
+  try {
+    return text === "0" ? 0 : toMs(text, "duration");
+  } catch (error) {
+    if (!(error instanceof WatchbillError)) throw error;
+    throw new InvalidArgumentError('Give a duration with its unit, such as "250ms", "90s", "1h30m" or "3d".');
+  }
+}

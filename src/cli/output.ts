@@ -1,0 +1,39 @@
+import { types } from "node:util";
+import { Option } from "commander";
+import { escapeCharacter, UNPRINTABLE } from "./text.js";
+
+export interface JsonFlag {
+  readonly json?: boolean;
+}
+
+export const jsonOption = (): Option => new Option("--json", "print JSON, for scripts");
+
+/** A command's result, on standard output. */
+export function print(text = ""): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** What is not the result, on standard error. */
+export function note(text: string): void {
+  process.stderr.write(`${text}\n`);
+}
+
+/** One line of JSON. */
+export function printJson(value: unknown): void {
+  print(JSON.stringify(value ?? null, toPlainJson).replace(UNPRINTABLE, escapeCharacter));
+}
+
+/** Prints `data` under `--json`, and otherwise what `forPeople` makes of it. */
+export function report<Data>(flags: JsonFlag, data: Data, forPeople: (data: Data) => string): void {
+  if (flags.json) printJson(data);
+  else print(forPeople(data));
+}
+
+function toPlainJson(this: Record<string, unknown>, key: string, value: unknown): unknown {
+  // `value` has been through `toJSON`, which spells a Buffer out byte by byte.
+  const original = this[key];
+  if (types.isUint8Array(original)) return Buffer.from(original).toString("base64");
+  if (types.isMap(value) || types.isSet(value)) return [...value];
+  const isBeyondJson = typeof value === "bigint" || (typeof value === "number" && !Number.isFinite(value));
+  return isBeyondJson ? String(value) : value;
+}
