@@ -92,6 +92,7 @@ class Host extends Facade implements ClusterHost {
     const runner = new Runner({
       clock,
       random,
+      beatMs: profile.lookout.keepAliveMs,
       pauseMs: 2 * profile.lookout.keepAliveMs,
       send: (to, envelope, route) => this.#send(to, envelope, route),
       failed: (err) => logger.error({ err }, "Gossip hit a bug, and skipped one step."),

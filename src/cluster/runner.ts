@@ -6,6 +6,8 @@ import type { Machine, Peer, Route, Turn } from "./protocols/machine.js";
 export interface RunnerParts {
   readonly clock: Clock;
   readonly random: Random;
+  /** Routine timers fall on beats this far apart. */
+  readonly beatMs: number;
   /** No turn for this long means that the process was paused. Some machine's timer must run more often. */
   readonly pauseMs: number;
   send(to: Peer, envelope: Envelope, route: Route): void;
@@ -24,12 +26,17 @@ export class Runner {
   readonly #receivers = new Map<Protocol, (from: Peer, message: never) => void>();
   readonly #timers = new Set<Cancel>();
   readonly #pending: (() => void)[] = [];
+  readonly #firstBeatMs: number;
+  /** What is due on each beat, by its number. */
+  readonly #beats = new Map<number, (() => void)[]>();
   #isRunning = false;
   #isStopped = false;
 
   constructor(parts: RunnerParts) {
     this.#parts = parts;
     this.nowMs = parts.clock.now();
+    // Members that start together must not beat together.
+    this.#firstBeatMs = this.nowMs + parts.random() * parts.beatMs;
   }
 
   /** Starts `machine`, and gives the turn that its commands take. Commands are for use inside `run`. */
@@ -48,7 +55,8 @@ export class Runner {
       },
       random: this.#parts.random,
       send: (to, message, route) => this.#parts.send(to, { protocol, message } as Envelope, route),
-      after: (delayMs, timer) => this.after(delayMs, () => machine.expire(timer, turn)),
+      after: (delayMs, timer) => this.#after(delayMs, () => machine.expire(timer, turn)),
+      roughlyAfter: (delayMs, timer) => this.#onBeat(delayMs, () => machine.expire(timer, turn)),
       emit: (event) => void this.#pending.push(() => onEvent(event)),
     };
     this.#receivers.set(protocol, (from, message) => machine.receive(from, message, turn));
@@ -80,7 +88,7 @@ export class Runner {
     this.#isRunning = false;
   }
 
-  after(delayMs: number, action: () => void): void {
+  #after(delayMs: number, action: () => void): void {
     if (this.#isStopped) return;
     const { clock } = this.#parts;
     const dueMs = this.nowMs + delayMs;
@@ -97,6 +105,19 @@ export class Runner {
     this.#isStopped = true;
     for (const cancel of this.#timers) cancel();
     this.#timers.clear();
+  }
+
+  #onBeat(delayMs: number, action: () => void): void {
+    const { beatMs } = this.#parts;
+    const sinceFirstMs = this.nowMs - this.#firstBeatMs;
+    const beat = Math.max(Math.round((sinceFirstMs + delayMs) / beatMs), Math.floor(sinceFirstMs / beatMs) + 1);
+    const actions = this.#beats.get(beat) ?? [];
+    if (actions.push(action) > 1) return;
+    this.#beats.set(beat, actions);
+    this.#after(beat * beatMs - sinceFirstMs, () => {
+      this.#beats.delete(beat);
+      for (const due of actions) this.#attempt(due);
+    });
   }
 
   #attempt(action: () => void): void {

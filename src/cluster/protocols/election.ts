@@ -83,7 +83,7 @@ export class Election implements Machine<never, "round", ElectionEvent> {
   }
 
   start(turn: ElectionTurn): void {
-    turn.after(this.#settings.roundMs, "round");
+    turn.roughlyAfter(this.#settings.roundMs, "round");
   }
 
   /** Beeps come by broadcast, through `hear`. */
@@ -120,7 +120,7 @@ export class Election implements Machine<never, "round", ElectionEvent> {
   }
 
   expire(timer: "round", turn: ElectionTurn): void {
-    turn.after(this.#settings.roundMs, timer);
+    turn.roughlyAfter(this.#settings.roundMs, timer);
     const state = this.#state;
     let best = this.#bestRival();
     if (best !== undefined) {

@@ -136,7 +136,7 @@ export class HyParView implements Machine<HyParViewMessage, HyParViewTimer, HyPa
       if (this.#asked.get(timer.peer.id) === timer.askedMs) this.fail(timer.peer, turn);
       return;
     }
-    turn.after(this.#settings.shuffleIntervalMs, timer);
+    turn.roughlyAfter(this.#settings.shuffleIntervalMs, timer);
     this.#beginRepair(DECLINES_PER_SHUFFLE);
     this.#repair(turn);
     const [first, ...others] = sample(this.#active.values(), SHUFFLED_ACTIVE + 1, turn.random);

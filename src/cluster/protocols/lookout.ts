@@ -40,7 +40,7 @@ interface Watch {
 }
 
 export const PHI_THRESHOLD = 8;
-const KEEP_ALIVE: LookoutMessage = { type: "keep-alive" };
+export const KEEP_ALIVE: LookoutMessage = { type: "keep-alive" };
 const MAX_QUICK_REDIALS = 6;
 
 export function linkPhiSettings({ keepAliveMs, missedAfterMs }: LookoutSettings): PhiSettings {
@@ -78,7 +78,7 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
   }
 
   start(turn: LookoutTurn): void {
-    turn.after(this.#settings.keepAliveMs, { type: "tick" });
+    turn.roughlyAfter(this.#settings.keepAliveMs, { type: "tick" });
   }
 
   neighbourUp(peer: Peer, turn: LookoutTurn): void {
@@ -160,7 +160,7 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
       if (watch?.brokenMs !== undefined) turn.emit({ type: "redial", peer: watch.peer });
       return;
     }
-    turn.after(this.#settings.keepAliveMs, timer);
+    turn.roughlyAfter(this.#settings.keepAliveMs, timer);
     for (const watch of this.#watches.values()) this.#inspect(watch, turn);
     turn.emit(timer);
   }

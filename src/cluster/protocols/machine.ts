@@ -19,6 +19,8 @@ export interface Turn<Message, Timer, Event> {
   send(to: Peer, message: Message, route: Route): void;
   /** A timer cannot be cancelled, so it carries enough to recognise itself as stale. */
   after(delayMs: number, timer: Timer): void;
+  /** `after` for routine work. It is rounded so that routines share a wake-up, which is most of an idle member's cost. */
+  roughlyAfter(delayMs: number, timer: Timer): void;
   /** Events are handled once the machine has returned. */
   emit(event: Event): void;
 }

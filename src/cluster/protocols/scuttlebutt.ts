@@ -78,8 +78,8 @@ export class Scuttlebutt implements Machine<ScuttlebuttMessage, ScuttlebuttTimer
   }
 
   start(turn: ScuttlebuttTurn): void {
-    turn.after(turn.random() * this.#settings.intervalMs, { type: "round" });
-    turn.after(this.#settings.tombstoneGraceMs, { type: "collect" });
+    turn.roughlyAfter(turn.random() * this.#settings.intervalMs, { type: "round" });
+    turn.roughlyAfter(this.#settings.tombstoneGraceMs, { type: "collect" });
   }
 
   /** `undefined` deletes. */
@@ -139,14 +139,14 @@ export class Scuttlebutt implements Machine<ScuttlebuttMessage, ScuttlebuttTimer
     const { intervalMs, tombstoneGraceMs } = this.#settings;
     if (timer.type === "collect") {
       for (const { replica } of this.#tracked.values()) replica.collectTombstones(turn.nowMs - tombstoneGraceMs);
-      return turn.after(tombstoneGraceMs / 4, timer);
+      return turn.roughlyAfter(tombstoneGraceMs / 4, timer);
     }
     const round = ++this.#self.heartbeat;
     this.#greetings = 0;
     for (const [tracked, changedIn] of this.#news) if (round - changedIn > NEWS_ROUNDS) this.#news.delete(tracked);
     const partner = pick(this.#live, turn.random);
     if (partner) this.#offer(partner, turn);
-    turn.after(intervalMs, timer);
+    turn.roughlyAfter(intervalMs, timer);
   }
 
   #offer(partner: Tracked, turn: ScuttlebuttTurn): void {

@@ -13,10 +13,12 @@ export function deriveKey(secret: string, purpose: string, ...salts: Uint8Array[
   return createSecretKey(new Uint8Array(hkdfSync("sha256", secret, Buffer.concat(salts), info, 32)));
 }
 
+// A cipher copies its nonce at once, so one buffer serves for all.
+const nonceBytes = Buffer.alloc(NONCE_BYTES);
+
 function nonce(counter: number): Buffer {
-  const bytes = Buffer.alloc(NONCE_BYTES);
-  bytes.writeUIntBE(counter, NONCE_BYTES - COUNTER_BYTES, COUNTER_BYTES);
-  return bytes;
+  nonceBytes.writeUIntBE(counter, NONCE_BYTES - COUNTER_BYTES, COUNTER_BYTES);
+  return nonceBytes;
 }
 
 /** `header`, then the ciphertext, then the tag. */

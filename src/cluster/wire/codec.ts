@@ -5,6 +5,7 @@ import { isIpAndPort } from "../address.js";
 import { STANDINGS } from "../protocols/election.js";
 import type { Datagram, Envelope, Messages, Payload } from "../protocols/envelope.js";
 import * as limits from "../protocols/limits.js";
+import { KEEP_ALIVE } from "../protocols/lookout.js";
 import type { Peer } from "../protocols/machine.js";
 import { type Announcement, MAX_IDS_PER_MESSAGE } from "../protocols/plumtree.js";
 import type { Delta, Entry } from "../protocols/replica.js";
@@ -139,5 +140,13 @@ function codec<Value>(shape: Shape<Value>): Codec<Value> {
   };
 }
 
-export const frameCodec = codec(envelope);
+const anyFrame = codec(envelope);
+const keepAlive: Envelope = { protocol: "lookout", message: KEEP_ALIVE };
+const keepAliveBytes = Buffer.from(anyFrame.encode(keepAlive));
+
+/** Most frames are keep-alives, which are all alike. */
+export const frameCodec: Codec<Envelope> = {
+  encode: (frame) => (frame.message === KEEP_ALIVE ? keepAliveBytes : anyFrame.encode(frame)),
+  decode: (bytes) => (keepAliveBytes.equals(bytes) ? keepAlive : anyFrame.decode(bytes)),
+};
 export const datagramCodec = codec(struct<Datagram>({ from: peer, to: id, envelope }));

@@ -132,7 +132,7 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
       case "probe": {
         const target = this.#nextTarget(turn);
         if (target) this.#prober.probe(target, "routine", turn);
-        return turn.after(this.#prober.periodMs, timer);
+        return turn.roughlyAfter(this.#prober.periodMs, timer);
       }
       case "gossip":
         return this.#gossip(turn);
