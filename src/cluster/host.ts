@@ -158,12 +158,12 @@ class Host extends Facade implements ClusterHost {
 
   meet(peers: readonly { readonly name: string; readonly address: string }[]): void {
     if (this.#leaving) return;
-    const others = peers.filter(({ name }) => name !== this.name);
+    const others = peers.filter(({ name, address }) => name !== this.name && isIpAndPort(address));
     const before = this.#listed;
     if (before?.size !== others.length || others.some(({ name, address }) => before.get(name) !== address)) {
       this.#listed = new Map(others.map(({ name, address }) => [name, address]));
       this.#suite.swim.keep(this.#listed);
-      this.#seeker.list(new Map([...this.#listed].filter(([, address]) => isIpAndPort(address))));
+      this.#seeker.list(this.#listed);
     }
     const absentees = this.#unreachable().map(([name, address]) => this.#absentee(`${name} at ${address}`, address));
     this.#runner.readClock();

@@ -65,7 +65,7 @@ const CACHE_OVERHEAD_BYTES = 512;
 const STREAM_IDLE_MS = 10 * CACHE_MS;
 const FETCH_TRIES = 4;
 /** For this long after its first link, a member takes the streams that it finds as having begun before its time. */
-const NEWCOMER_MS = 5000;
+export const NEWCOMER_MS = 5000;
 /** A lazy link that is so many hops shorter replaces the eager one. */
 const SHORTCUT_HOPS = 7;
 

@@ -1,0 +1,52 @@
+import { sample } from "../../../cluster/protocols/pick.js";
+import { PROFILES } from "../../../cluster/protocols/profiles.js";
+import { type Experiment, measure, median, rounded, seconds, series, sizesUpTo, times } from "../report.js";
+import { isProbe, SwimSwarm } from "../swim-swarm.js";
+
+const SIZES = [8, 16, 32, 64, 125, 250, 500, 1000, 2000];
+const QUIET_MS = 10_000;
+
+export function swimAt(size: number, seed: number, runs: number) {
+  const swarm = new SwimSwarm(seed, size, PROFILES.lan.swim);
+  swarm.run(2000);
+  let probes = 0;
+  swarm.onSend = (sent) => (probes += Number(isProbe(sent)));
+  swarm.run(QUIET_MS);
+  swarm.onSend = undefined;
+  const trials = times(runs, () => {
+    const joinMs = swarm.timeJoin();
+    swarm.run(5000);
+    const rumourMs = swarm.timeRumour();
+    return { joinMs, rumourMs, ...swarm.timeFailure(sample(swarm.nodes, 1, swarm.random)) };
+  });
+  return {
+    Members: size,
+    "Probe messages per member per second": rounded(probes / size / (QUIET_MS / 1000)),
+    "Join known to all, s": seconds(median(trials.map(({ joinMs }) => joinMs))),
+    "Rumour known to all, s": seconds(median(trials.map(({ rumourMs }) => rumourMs))),
+    "First suspicion, s": seconds(median(trials.map(({ suspectedMs }) => suspectedMs))),
+    "Dead to all, s": seconds(median(trials.map(({ deadMs }) => deadMs))),
+  };
+}
+
+export const convergence: Experiment = {
+  question: "How does SWIM's convergence time grow with the fleet, and does its cost per member stay flat?",
+  run(trial) {
+    const rows = measure(sizesUpTo(SIZES, trial.members), trial, (size) => swimAt(size, trial.seed, trial.runs ?? 5));
+    const rates = rows.map((row) => row["Probe messages per member per second"]);
+    const chart = {
+      name: "swim-convergence",
+      title: "SWIM alone: time to converge",
+      x: { label: "Members", isLog: true },
+      y: { label: "Seconds" },
+      series: [
+        series("Dead to all", rows, "Members", "Dead to all, s"),
+        series("First suspicion", rows, "Members", "First suspicion, s"),
+        series("Rumour known to all", rows, "Members", "Rumour known to all, s"),
+        series("Join known to all", rows, "Members", "Join known to all, s"),
+      ],
+    };
+    const isFlat = Math.max(...rates) <= 1.1 * Math.min(...rates);
+    return { tables: [rows], charts: [chart], failures: isFlat ? [] : ["Probe messages per member are not flat."] };
+  },
+};

@@ -1,0 +1,37 @@
+import { Fleet } from "../fleet.js";
+import type { Experiment } from "../report.js";
+
+const LOSS = 0.1;
+
+export async function lossyFleet(seed: number, members: number, minutes: number, progress = (_minute: number) => {}) {
+  const fleet = await Fleet.formed(members, { seed, cluster: { size: "open" } });
+  const counts = { suspect: 0, dead: 0, silent: 0 };
+  for (const { host } of fleet.up) {
+    host.on("member", ({ status }) => {
+      if (status === "suspect" || status === "dead") counts[status]++;
+    });
+    host.on("suspicion", ({ name }) => {
+      if (host.suspicion(name).silentSince !== undefined) counts.silent++;
+    });
+  }
+  fleet.network.conditions = { ...fleet.network.conditions, loss: LOSS };
+  for (let minute = 1; minute <= minutes; minute++) {
+    fleet.run(60_000);
+    progress(minute);
+  }
+  return counts;
+}
+
+export const loss: Experiment = {
+  question: "With a tenth of all packets lost for an hour, is any healthy member declared dead?",
+  async run({ seed, members = 100, progress }) {
+    const { suspect, dead, silent } = await lossyFleet(seed, members, 60, (minute) => progress(minute, 60));
+    const row = {
+      Members: members,
+      "Times one reported another silent": silent,
+      "Times one listed another as suspect": suspect,
+      "Times one listed another as dead": dead,
+    };
+    return { tables: [[row]], charts: [], failures: dead > 0 ? ["A healthy member was declared dead."] : [] };
+  },
+};

@@ -1,0 +1,98 @@
+import type { HyParViewSettings } from "../../../cluster/protocols/hyparview.js";
+import { OverlaySwarm, type Spread } from "../overlay-swarm.js";
+import { type Experiment, mean, measure, percent, rounded, series, sizesUpTo, times } from "../report.js";
+
+const SIZES = [10, 30, 100, 300, 1000, 3000, 10_000];
+/** The first broadcasts flood the overlay, and prune it to a tree. */
+const PRUNING_BROADCASTS = 2;
+const HEALING_MS = 5000;
+
+const meanOf = (spreads: readonly Spread[], figure: keyof Spread): number => mean(spreads.map((one) => one[figure]));
+
+/** Broadcasts from random members: on a settled overlay, and after `failedShare` of it has failed and it has healed. */
+export function overlayAt(
+  size: number,
+  seed: number,
+  runs: number,
+  failedShare: number,
+  views?: Partial<HyParViewSettings>,
+) {
+  const swarm = new OverlaySwarm(seed, size, views);
+  const [flood] = times(PRUNING_BROADCASTS, () => swarm.broadcast());
+  const settled = times(runs, () => swarm.broadcast());
+  swarm.fail(failedShare);
+  swarm.run(HEALING_MS);
+  const healed = times(runs, () => swarm.broadcast());
+  return {
+    "Delivery, %": percent(meanOf(settled, "delivery")),
+    "Last delivery, ms": rounded(meanOf(settled, "lastMs")),
+    "Last hop": rounded(meanOf(settled, "lastHop")),
+    "First redundancy": rounded(flood?.redundancy ?? NaN),
+    "Settled redundancy": Number(meanOf(settled, "redundancy").toFixed(3)),
+    "Delivery after failure, %": percent(meanOf(healed, "delivery")),
+  };
+}
+
+export const overlay: Experiment = {
+  question: "How does a broadcast's time grow with the overlay, and does it survive losing half its members?",
+  run(trial) {
+    const rows = measure(sizesUpTo(SIZES, trial.members), trial, (size) => ({
+      Members: size,
+      ...overlayAt(size, trial.seed, trial.runs ?? 10, 0.5),
+    }));
+    const chart = {
+      name: "overlay-convergence",
+      title: "HyParView and Plumtree: until the last member has a broadcast",
+      x: { label: "Members", isLog: true },
+      y: { label: "Hops, or milliseconds" },
+      series: [
+        series("Hops", rows, "Members", "Last hop"),
+        series("Milliseconds", rows, "Members", "Last delivery, ms"),
+      ],
+    };
+    const failures = rows.flatMap((row) => [
+      ...(row["Delivery after failure, %"] < 99.9
+        ? [`Of ${row.Members} members, too few were reached after healing.`]
+        : []),
+      ...(row["Settled redundancy"] >= 0.2 ? [`The tree of ${row.Members} members did not settle.`] : []),
+    ]);
+    return { tables: [rows], charts: [chart], failures };
+  },
+};
+
+const ACTIVE_SIZES = [3, 4, 5, 6, 8];
+const PASSIVE_SIZES = [5, 10, 30];
+
+export const views: Experiment = {
+  question: "Which HyParView view sizes give which delivery, hops and redundancy, when four fifths then fail?",
+  run(trial) {
+    const { seed, members = 2000, runs = 10 } = trial;
+    const cases = PASSIVE_SIZES.flatMap((passiveSize) =>
+      ACTIVE_SIZES.map((activeSize) => ({ activeSize, passiveSize })),
+    );
+    const rows = measure(cases, trial, (sizes) => ({
+      Active: sizes.activeSize,
+      Passive: sizes.passiveSize,
+      ...overlayAt(members, seed, runs, 0.8, sizes),
+    }));
+    const chart = (name: string, title: string, column: string) => ({
+      name,
+      title,
+      x: { label: "Active view" },
+      y: { label: column },
+      series: PASSIVE_SIZES.map((size) =>
+        series(
+          `Passive view of ${size}`,
+          rows.filter(({ Passive }) => Passive === size),
+          "Active",
+          column,
+        ),
+      ),
+    });
+    const charts = [
+      chart("views-delivery", "Delivery after four fifths of the overlay fail", "Delivery after failure, %"),
+      chart("views-hops", "Hops to the last member", "Last hop"),
+    ];
+    return { tables: [rows], charts, failures: [] };
+  },
+};

@@ -1,0 +1,81 @@
+import type { Random } from "../../../base/random.js";
+import { seededRandom } from "../../../base/seeded-random.js";
+import { linkPhiSettings } from "../../../cluster/protocols/lookout.js";
+import { PhiDetector, type PhiSettings } from "../../../cluster/protocols/phi.js";
+import { PROFILES } from "../../../cluster/protocols/profiles.js";
+import { type Experiment, mean, measure, rounded, seconds, series } from "../report.js";
+
+/** Delays are log-normal. A lost keep-alive is sent again after a timeout that doubles, and holds up later ones. */
+const PATHS = {
+  LAN: { medianMs: 0.5, spread: 0.5, loss: 0.001, retransmitMs: 200 },
+  WAN: { medianMs: 80, spread: 0.6, loss: 0.02, retransmitMs: 400 },
+};
+/** The sender's own hiccups, such as garbage collections. Their lengths are exponential. */
+const STALL = { chance: 0.002, meanMs: 200 };
+const THRESHOLDS = { normal: [1, 2, 4, 8, 16, 32], exponential: [0.75, 1, 1.5, 2, 4, 8] };
+const HOURS = 100;
+const BEATS_PER_SAMPLE = 1000;
+
+function delayMs({ medianMs, spread, loss, retransmitMs }: (typeof PATHS)["LAN"], random: Random): number {
+  const gaussian = Math.sqrt(-2 * Math.log(1 - random())) * Math.cos(2 * Math.PI * random());
+  let lateMs = 0;
+  while (random() < loss) lateMs = 2 * lateMs + retransmitMs;
+  if (random() < STALL.chance) lateMs -= STALL.meanMs * Math.log(1 - random());
+  return lateMs + medianMs * Math.exp(spread * gaussian);
+}
+
+/** How long after the last keep-alive phi would pass `threshold`. */
+function detectionMs(detector: PhiDetector, lastMs: number, threshold: number): number {
+  let [low, high] = [0, 60_000];
+  while (high - low > 1) {
+    const middle = (low + high) / 2;
+    if (detector.phi(lastMs + middle) > threshold) high = middle;
+    else low = middle;
+  }
+  return high;
+}
+
+function judge(path: keyof typeof PATHS, form: PhiSettings["form"], seed: number) {
+  const random = seededRandom(seed);
+  const settings = { ...linkPhiSettings(PROFILES.lan.lookout), form };
+  const detector = new PhiDetector(settings, 0);
+  const judges = THRESHOLDS[form].map((threshold) => ({ threshold, alarms: 0, detectionsMs: [] as number[] }));
+  let arrivedMs = 0;
+  for (let beat = 1; beat * settings.intervalMs <= HOURS * 3_600_000; beat++) {
+    arrivedMs = Math.max(arrivedMs, beat * settings.intervalMs + delayMs(PATHS[path], random));
+    const peak = detector.phi(arrivedMs);
+    detector.heartbeat(arrivedMs);
+    for (const one of judges) {
+      if (peak > one.threshold) one.alarms++;
+      if (beat % BEATS_PER_SAMPLE === 0) one.detectionsMs.push(detectionMs(detector, arrivedMs, one.threshold));
+    }
+  }
+  return judges.map(({ threshold, alarms, detectionsMs }) => ({
+    Path: path,
+    Form: form,
+    Threshold: threshold,
+    "Detection, s": seconds(mean(detectionsMs)),
+    "False alarms per hour": rounded(alarms / HOURS),
+  }));
+}
+
+export const phi: Experiment = {
+  question: "Normal or exponential phi, on LAN and on WAN delays: what detection time for how many false alarms?",
+  run(trial) {
+    const cases = (["LAN", "WAN"] as const).flatMap((path) =>
+      (["normal", "exponential"] as const).map((form) => ({ path, form })),
+    );
+    const curves = measure(cases, trial, ({ path, form }) => ({
+      label: `${path}, ${form}`,
+      rows: judge(path, form, trial.seed),
+    }));
+    const chart = {
+      name: "phi",
+      title: "Phi accrual: false alarms against detection time",
+      x: { label: "Seconds from the last keep-alive to the alarm" },
+      y: { label: "False alarms per hour", isLog: true },
+      series: curves.map(({ label, rows }) => series(label, rows, "Detection, s", "False alarms per hour")),
+    };
+    return { tables: [curves.flatMap(({ rows }) => rows)], charts: [chart], failures: [] };
+  },
+};

@@ -1,0 +1,58 @@
+import type { Chart } from "./plot.js";
+
+export type Row = Readonly<Record<string, string | number>>;
+
+export interface Report {
+  /** The keys of a table's rows are its column headings. */
+  readonly tables: readonly (readonly Row[])[];
+  readonly charts: readonly Chart[];
+  /** Promises that did not hold. */
+  readonly failures: readonly string[];
+}
+
+export interface Trial {
+  readonly seed: number;
+  /** The largest fleet to simulate, if not the experiment's own. */
+  readonly members?: number;
+  readonly runs?: number;
+  readonly progress: (done: number, total: number) => void;
+}
+
+export interface Experiment {
+  readonly question: string;
+  run(trial: Trial): Report | Promise<Report>;
+}
+
+export const mean = (values: readonly number[]): number => values.reduce((sum, one) => sum + one, 0) / values.length;
+
+export function quantile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(share * values.length))] ?? NaN;
+}
+
+export const median = (values: readonly number[]): number => quantile(values, 0.5);
+export const rounded = (value: number, digits = 3): number => Number(value.toPrecision(digits));
+export const seconds = (ms: number): number => rounded(ms / 1000);
+/** Rounded down, so that a near miss never shows as 100. */
+export const percent = (share: number): number => Math.floor(share * 10_000 + 1e-9) / 100;
+
+export const times = <Result>(count: number, make: (index: number) => Result): Result[] =>
+  Array.from({ length: count }, (_, index) => make(index));
+
+/** `sizes`, cut off at the trial's largest fleet, which is always among them. */
+export function sizesUpTo(sizes: readonly number[], largest: number | undefined): number[] {
+  return largest === undefined ? [...sizes] : [...sizes.filter((size) => size < largest), largest];
+}
+
+/** Maps `cases`, and reports progress after each. */
+export function measure<Case, Result>(cases: readonly Case[], trial: Trial, run: (one: Case) => Result): Result[] {
+  return cases.map((one, index) => {
+    const result = run(one);
+    trial.progress(index + 1, cases.length);
+    return result;
+  });
+}
+
+/** One column against another. */
+export function series(label: string, rows: readonly Row[], x: string, y: string): Chart["series"][number] {
+  return { label, points: rows.map((row) => [Number(row[x]), Number(row[y])]) };
+}
