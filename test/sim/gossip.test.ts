@@ -9,9 +9,9 @@ import { EXPERIMENTS, toSvg } from "../../src/sim/gossip/index.js";
 const trial = { seed: 1, progress: () => {} };
 
 test("fault runs never have two quorum leaders, and always recover", async () => {
-  const { tables, failures } = await EXPERIMENTS.faults.run({ ...trial, runs: 60 });
+  const { rows, failures } = await EXPERIMENTS.faults.run({ ...trial, runs: 60 });
   expect(failures).toEqual([]);
-  expect(tables[0][0]["Leaders' terms"]).toBeGreaterThan(100);
+  expect(rows[0]["Leaders' terms"]).toBeGreaterThan(100);
 });
 
 test("the same runs do find two leaders when no quorum is asked for", async () => {
@@ -50,7 +50,7 @@ test("a lower weight sends fewer probes across zones", () => {
 });
 
 test("anti-entropy costs less than piggybacking only when changes are frequent", async () => {
-  const [rows] = (await EXPERIMENTS.bandwidth.run({ ...trial, members: 10 })).tables;
+  const { rows } = await EXPERIMENTS.bandwidth.run({ ...trial, members: 10 });
   const isCheaper = rows.map((row) => row["Anti-entropy, B/s"] < row["Piggybacking, B/s"]);
   expect([isCheaper[0], isCheaper.at(-1)]).toEqual([false, true]);
 });

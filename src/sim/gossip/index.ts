@@ -8,6 +8,6 @@ import { phi } from "./experiments/phi.js";
 import { zones } from "./experiments/zones.js";
 
 export { toSvg } from "./plot.js";
-export type { Report, Row } from "./report.js";
+export type { Row } from "./report.js";
 
 export const EXPERIMENTS = { faults, loss, flapping, convergence, overlay, bandwidth, phi, zones, views } as const;

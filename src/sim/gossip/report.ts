@@ -3,8 +3,8 @@ import type { Chart } from "./plot.js";
 export type Row = Readonly<Record<string, string | number>>;
 
 export interface Report {
-  /** The keys of a table's rows are its column headings. */
-  readonly tables: readonly (readonly Row[])[];
+  /** Their keys are the column headings. */
+  readonly rows: readonly Row[];
   readonly charts: readonly Chart[];
   /** Promises that did not hold. */
   readonly failures: readonly string[];
@@ -20,7 +20,9 @@ export interface Trial {
 
 export interface Experiment {
   readonly question: string;
-  run(trial: Trial): Report | Promise<Report>;
+  /** The most of each that a trial may ask for, if it may ask at all. */
+  readonly limits: Pick<Trial, "members" | "runs">;
+  readonly run: (trial: Trial) => Report | Promise<Report>;
 }
 
 export const mean = (values: readonly number[]): number => values.reduce((sum, one) => sum + one, 0) / values.length;

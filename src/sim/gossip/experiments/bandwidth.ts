@@ -73,6 +73,7 @@ function costOf({ swarm, change }: Subject, members: number, changesPerSecond: n
 
 export const bandwidth: Experiment = {
   question: "Which costs less bandwidth as the rate of change grows, piggybacking or anti-entropy?",
+  limits: { members: 500 },
   run(trial) {
     const { seed, members = 100 } = trial;
     const rows = measure(RATES, trial, (rate) => {
@@ -96,6 +97,6 @@ export const bandwidth: Experiment = {
         series("Anti-entropy (Scuttlebutt)", rows, "Changes per second", "Anti-entropy, B/s"),
       ],
     };
-    return { tables: [rows], charts: [chart], failures: [] };
+    return { rows, charts: [chart], failures: [] };
   },
 };

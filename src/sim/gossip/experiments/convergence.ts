@@ -31,6 +31,7 @@ export function swimAt(size: number, seed: number, runs: number) {
 
 export const convergence: Experiment = {
   question: "How does SWIM's convergence time grow with the fleet, and does its cost per member stay flat?",
+  limits: { members: 3000, runs: 100 },
   run(trial) {
     const rows = measure(sizesUpTo(SIZES, trial.members), trial, (size) => swimAt(size, trial.seed, trial.runs ?? 5));
     const rates = rows.map((row) => row["Probe messages per member per second"]);
@@ -47,6 +48,6 @@ export const convergence: Experiment = {
       ],
     };
     const isFlat = Math.max(...rates) <= 1.1 * Math.min(...rates);
-    return { tables: [rows], charts: [chart], failures: isFlat ? [] : ["Probe messages per member are not flat."] };
+    return { rows, charts: [chart], failures: isFlat ? [] : ["Probe messages per member are not flat."] };
   },
 };

@@ -3,6 +3,7 @@ import { type Experiment, median, seconds } from "../report.js";
 
 export const faults: Experiment = {
   question: "Under any mix of faults, is there ever more than one quorum leader, and does the fleet always recover?",
+  limits: { runs: 1_000_000 },
   async run({ seed, runs = 1000, progress }) {
     const totals = { faults: 0, terms: 0, overlaps: 0 };
     const recoveriesMs: number[] = [];
@@ -27,6 +28,6 @@ export const faults: Experiment = {
       "Slowest recovery, s": seconds(recoveriesMs.reduce((a, b) => Math.max(a, b))),
       "Last run's fingerprint": fingerprint,
     };
-    return { tables: [[row]], charts: [], failures };
+    return { rows: [row], charts: [], failures };
   },
 };

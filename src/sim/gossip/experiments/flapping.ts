@@ -30,6 +30,7 @@ export async function electAmidFlapping(seed: number, members: number, size: num
 
 export const flapping: Experiment = {
   question: "Is a leader elected while the two best members keep restarting?",
+  limits: { members: 100, runs: 10_000 },
   async run({ seed, members = 10, runs = 100, progress }) {
     const rows = [];
     for (const size of ["open", members] as const) {
@@ -47,6 +48,6 @@ export const flapping: Experiment = {
       });
     }
     const failures = rows.some(({ Elected }) => Elected < runs) ? ["Some runs elected nobody in five minutes."] : [];
-    return { tables: [rows], charts: [], failures };
+    return { rows, charts: [], failures };
   },
 };

@@ -24,6 +24,7 @@ export async function lossyFleet(seed: number, members: number, minutes: number,
 
 export const loss: Experiment = {
   question: "With a tenth of all packets lost for an hour, is any healthy member declared dead?",
+  limits: { members: 300 },
   async run({ seed, members = 100, progress }) {
     const { suspect, dead, silent } = await lossyFleet(seed, members, 60, (minute) => progress(minute, 60));
     const row = {
@@ -32,6 +33,6 @@ export const loss: Experiment = {
       "Times one listed another as suspect": suspect,
       "Times one listed another as dead": dead,
     };
-    return { tables: [[row]], charts: [], failures: dead > 0 ? ["A healthy member was declared dead."] : [] };
+    return { rows: [row], charts: [], failures: dead > 0 ? ["A healthy member was declared dead."] : [] };
   },
 };

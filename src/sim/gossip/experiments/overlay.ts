@@ -35,6 +35,7 @@ export function overlayAt(
 
 export const overlay: Experiment = {
   question: "How does a broadcast's time grow with the overlay, and does it survive losing half its members?",
+  limits: { members: 50_000, runs: 1000 },
   run(trial) {
     const rows = measure(sizesUpTo(SIZES, trial.members), trial, (size) => ({
       Members: size,
@@ -56,7 +57,7 @@ export const overlay: Experiment = {
         : []),
       ...(row["Settled redundancy"] >= 0.2 ? [`The tree of ${row.Members} members did not settle.`] : []),
     ]);
-    return { tables: [rows], charts: [chart], failures };
+    return { rows, charts: [chart], failures };
   },
 };
 
@@ -65,6 +66,7 @@ const PASSIVE_SIZES = [5, 10, 30];
 
 export const views: Experiment = {
   question: "Which HyParView view sizes give which delivery, hops and redundancy, when four fifths then fail?",
+  limits: { members: 50_000, runs: 1000 },
   run(trial) {
     const { seed, members = 2000, runs = 10 } = trial;
     const cases = PASSIVE_SIZES.flatMap((passiveSize) =>
@@ -93,6 +95,6 @@ export const views: Experiment = {
       chart("views-delivery", "Delivery after four fifths of the overlay fail", "Delivery after failure, %"),
       chart("views-hops", "Hops to the last member", "Last hop"),
     ];
-    return { tables: [rows], charts, failures: [] };
+    return { rows, charts, failures: [] };
   },
 };

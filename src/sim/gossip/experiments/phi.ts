@@ -61,6 +61,7 @@ function judge(path: keyof typeof PATHS, form: PhiSettings["form"], seed: number
 
 export const phi: Experiment = {
   question: "Normal or exponential phi, on LAN and on WAN delays: what detection time for how many false alarms?",
+  limits: {},
   run(trial) {
     const cases = (["LAN", "WAN"] as const).flatMap((path) =>
       (["normal", "exponential"] as const).map((form) => ({ path, form })),
@@ -76,6 +77,6 @@ export const phi: Experiment = {
       y: { label: "False alarms per hour", isLog: true },
       series: curves.map(({ label, rows }) => series(label, rows, "Detection, s", "False alarms per hour")),
     };
-    return { tables: [curves.flatMap(({ rows }) => rows)], charts: [chart], failures: [] };
+    return { rows: curves.flatMap(({ rows }) => rows), charts: [chart], failures: [] };
   },
 };

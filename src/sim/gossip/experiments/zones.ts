@@ -37,6 +37,7 @@ export function zonesAt(crossZoneWeight: number, seed: number, members: number, 
 
 export const zones: Experiment = {
   question: "What does weighting probes by zone save on a WAN, and what does it cost?",
+  limits: { members: 500, runs: 1000 },
   run(trial) {
     const { seed, members = 60, runs = 20 } = trial;
     const rows = measure(WEIGHTS, trial, (weight) => zonesAt(weight, seed, members, runs));
@@ -50,6 +51,6 @@ export const zones: Experiment = {
         series("One member fails", rows, "Probes across zones, B/s", "One member dead to all, s"),
       ],
     };
-    return { tables: [rows], charts: [chart], failures: [] };
+    return { rows, charts: [chart], failures: [] };
   },
 };
