@@ -28,8 +28,8 @@ export interface AttemptParts {
   readonly handlerLogger: Logger;
   /** How long a handler that may have moved on from a wait is given to show it, before it is suspended. */
   readonly lingerMs: number;
-  /** Lets a test kit end an attempt after any newly recorded step. */
-  readonly afterStep?: ((attempt: Attempt, step: string) => void) | undefined;
+  /** Lets a test kit leave a handler where it is after any newly recorded step, by giving false. */
+  readonly afterStep?: ((attempt: Attempt, step: string) => boolean) | undefined;
   /** It needs its slot no more. */
   closed(attempt: Attempt): void;
   /** The store has answered, or there was nothing to tell it. */
@@ -203,9 +203,7 @@ export class Attempt implements Pending {
   }
 
   goesOnAfter(step: string): boolean {
-    if (!this.parts.afterStep) return true;
-    this.parts.afterStep(this, step);
-    return this.isOpen;
+    return this.parts.afterStep?.(this, step) ?? true;
   }
 
   refuseIfAbandoned(step: string): void {

@@ -114,7 +114,7 @@ export class Journal {
         const next = await advance(step);
         if ("blocked" in next || !isFinal(next)) dropTicket();
         if ("blocked" in next) await this.#block(name, next, toldBefore);
-        else step.stored = next;
+        else this.#stored.set(name, (step.stored = next));
       }
       const turn = ticket && this.#turnstile.wait(ticket as Ticket, isReplay);
       ticket = undefined;
@@ -173,6 +173,13 @@ export class Journal {
   #rest(name: string): void {
     this.#active.delete(name);
     if (this.#active.size === 0) this.#attempt.stepsAtRest(this.#blocked.size > 0);
+  }
+
+  /** Lets a test kit run the handler again from its top. No step may be under way. */
+  rewind(): void {
+    this.close();
+    this.#named.clear();
+    this.#blocked.clear();
   }
 
   close(): void {

@@ -63,6 +63,10 @@ export class Slots {
     return this.#held.size;
   }
 
+  get attempts(): Attempt[] {
+    return [...this.#held];
+  }
+
   get free(): number {
     const { running } = this.#bulkhead;
     return this.#held.size - running > MAX_UNSETTLED ? 0 : this.#options.slots - running;

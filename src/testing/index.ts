@@ -1,0 +1,1 @@
+export { type TestNode, type TestNodeOptions, testNode } from "./test-node.js";

@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import type { Clock } from "../base/clock.js";
+import type { FromWatch, WatchConfig } from "../node/watch-link.js";
+import type { Store } from "../store/store.js";
+import type { ChildContext } from "../supervision/types.js";
+
+/** Stands in for the watch thread of a node that has no peers. Nobody could evict it, so it need not keep beating. */
+export class LoneWatch {
+  readonly #store: Store;
+  readonly #clock: Clock;
+  #link!: { readonly config: WatchConfig; readonly post: (message: FromWatch) => void };
+  #boots = 0;
+
+  constructor(store: Store, clock: Clock) {
+    this.#store = store;
+    this.#clock = clock;
+  }
+
+  get #id(): string {
+    return `test-node-${this.#boots}`;
+  }
+
+  async run(config: WatchConfig, { send, signal }: ChildContext): Promise<void> {
+    this.#link = { config, post: send };
+    await Promise.all([this.#join(), once(signal, "abort")]);
+  }
+
+  /** Does what a peer would on finding the node gone, and what its replacement would on starting. */
+  async crash(): Promise<void> {
+    const id = this.#id;
+    this.#link.post({ type: "evicted", id });
+    await this.#store.markEvicted({ id, grounds: "gone", by: id });
+    const { tasks } = await this.#store.freeEvicted(id);
+    this.#link.post({ type: "takeover", node: id, grounds: "gone", tasks });
+    await this.#join();
+  }
+
+  async #join(): Promise<void> {
+    this.#boots++;
+    const id = this.#id;
+    const { config, post } = this.#link;
+    const process = { host: "test", pid: 0, machine: null, born: null, address: null, pooled: false };
+    post({ type: "joining", id });
+    await this.#store.join({ ...process, id, tag: config.tag, serves: config.serves }, config.declarations);
+    post({ type: "beat", id, sentAt: this.#clock.now(), tookMs: 0, gossip: undefined });
+  }
+}

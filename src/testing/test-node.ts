@@ -1,0 +1,116 @@
+import { type Duration, toMs } from "../base/duration.js";
+import { silentLogger } from "../base/logger.js";
+import { invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { seededRandom } from "../base/seeded-random.js";
+import { RunningNode } from "../node/assemble.js";
+import type { Node, StartOptions } from "../node/options.js";
+import { SqliteDatabase } from "../store/sqlite/database.js";
+import { IN_MEMORY } from "../store/sqlite/file.js";
+import { sql, toQuery } from "../store/statements.js";
+import { createStore } from "../store/store.js";
+import type { Attempt } from "../tasks/attempt.js";
+import type { Client, ResultOptions } from "../tasks/client-types.js";
+import { hasEnded } from "../tasks/results.js";
+import type { TaskRef, Transaction } from "../tasks/types.js";
+import { LoneWatch } from "./lone-watch.js";
+import { Replays } from "./replays.js";
+import { TestClock } from "./test-clock.js";
+import { Timekeeper } from "./timekeeper.js";
+
+export interface TestNodeOptions extends Pick<StartOptions, "tasks" | "context" | "middleware" | "slots"> {
+  /** What the store's clock says at first. Default: the real time. */
+  now?: Date | string | number;
+  /** Whether a handler is run again from its top after each step that it records. Default: true. */
+  replay?: boolean;
+  /** The real time that a running handler gets before it is taken to hang, and simulated time moves on. Default: 3 s. */
+  patience?: Duration;
+  /** Default: none. */
+  logger?: StartOptions["logger"];
+}
+
+/** Its `result` lets as much simulated time pass as the task needs. */
+export interface TestNode extends Client, Pick<Node, "on"> {
+  /** Lets simulated time pass. All that falls due meanwhile happens, in order. */
+  advance(duration: Duration): Promise<void>;
+  /** Resolves once nothing is left to do without time passing. */
+  runUntilIdle(): Promise<void>;
+  /** The node crashes the next time that a step of this name is recorded, and a new one takes over. */
+  crashAfter(step: string): void;
+  /** The simulated time. */
+  now(): Date;
+  /** Runs one statement on the store's database, where handlers' transactions find your own tables. */
+  readonly sql: Transaction["sql"];
+}
+
+const OPTIONS = ["tasks", "context", "middleware", "slots", "now", "replay", "patience", "logger"];
+
+/** Starts a node on SQLite in memory and on simulated time. It holds nothing open, so stopping it is optional. */
+export async function testNode(options: TestNodeOptions = {}): Promise<TestNode> {
+  refuseUnknownOptions("testNode", options, OPTIONS);
+  const { now = Date.now(), replay = true, patience = "3s", tasks = [], ...rest } = options;
+  const epochMs = new Date(now).getTime();
+  if (Number.isNaN(epochMs)) throw invalidOption("now", now, 'a Date, or text such as "2030-01-01T09:00Z"');
+  const patienceMs = toMs(patience, "patience");
+  const clock = new TestClock(epochMs);
+  const database = new SqliteDatabase({ path: IN_MEMORY, migrate: true, forBeats: false, clock });
+  const store = createStore(database);
+  const watch = new LoneWatch(store, clock);
+  const replays = new Replays();
+  const crashes: string[] = [];
+  const logger = options.logger || silentLogger;
+
+  function afterStep(attempt: Attempt, step: string): boolean {
+    if (!attempt.isOpen || !crashes.includes(step)) return !replays.restart(attempt);
+    crashes.splice(crashes.indexOf(step), 1);
+    for (const held of running.engine.slots.attempts) held.vanish();
+    void watch.crash();
+    return false;
+  }
+
+  const running = await RunningNode.start(
+    { ...rest, tasks: replay ? replays.wrap(tasks) : tasks, gossip: false },
+    {
+      store,
+      clock,
+      random: seededRandom(1),
+      logger,
+      handlerLogger: logger,
+      tag: "test",
+      simulated: true,
+      afterStep,
+      watchChild: (config) => ({ run: (context) => watch.run(config, context) }),
+    },
+  );
+  const time = new Timekeeper(running, clock, patienceMs);
+  await time.advance(0);
+
+  async function result(...args: [string, ResultOptions?] | [TaskRef, string, ResultOptions?]): Promise<unknown> {
+    const [id, { timeout } = {}] = (typeof args[0] === "string" ? args : args.slice(1)) as [string, ResultOptions?];
+    const ask = (): Promise<unknown> => (running.node.result as typeof result)(...args);
+    const deadlineMs = timeout === undefined ? Infinity : clock.now() + Math.ceil(toMs(timeout, "timeout"));
+    let isAnswered = false;
+    const answer = ask().finally(() => (isAnswered = true));
+    const isOver = async (): Promise<boolean> => isAnswered || (await store.readEndings([id])).every(hasEnded);
+    // Many callers' polls are spaced out in time, which may no longer pass. A fresh call looks at once.
+    const afterEnd = time
+      .advanceUntil(isOver, deadlineMs)
+      .then(() => (isAnswered || clock.now() >= deadlineMs ? answer : ask()));
+    return Promise.race([answer, afterEnd]);
+  }
+
+  const { id: _id, cluster: _cluster, ...client } = running.node;
+  return {
+    ...client,
+    result: result as Client["result"],
+    advance: async (duration) => time.advance(Math.ceil(toMs(duration, "duration"))),
+    runUntilIdle: () => time.advance(0),
+    crashAfter: (step) => void crashes.push(label("step", step)),
+    now: () => new Date(clock.wallNow()),
+    async sql<Row>(strings: TemplateStringsArray, ...values: unknown[]) {
+      const query = toQuery(sql(strings, ...values));
+      database.refuseBypass();
+      return (await database.run(() => query[Symbol.iterator](), { lane: "client", access: "write" })) as Row[];
+    },
+    stop: () => running.stop({ grace: 0 }),
+  };
+}

@@ -1,0 +1,90 @@
+import { realClock, sleep } from "../base/clock.js";
+import type { RunningNode } from "../node/assemble.js";
+import { bulkhead } from "../resilience/bulkhead.js";
+import { stopped } from "../store/database.js";
+import type { TestClock } from "./test-clock.js";
+
+/** Moves a test's clock from one due time to the next, and lets the node finish its work at each. */
+export class Timekeeper {
+  readonly #running: RunningNode;
+  readonly #clock: TestClock;
+  readonly #patienceMs: number;
+  readonly #turns = bulkhead({ limit: 1, queue: Infinity });
+  /** Handlers that have had their real time: they wait for the test, or for simulated time. */
+  readonly #hanging = new WeakSet<object>();
+  /** Calls of `advance` that wait for their turn. */
+  #advancing = 0;
+
+  constructor(running: RunningNode, clock: TestClock, patienceMs: number) {
+    this.#running = running;
+    this.#clock = clock;
+    this.#patienceMs = patienceMs;
+  }
+
+  advance(durationMs: number): Promise<void> {
+    this.#advancing++;
+    return this.#turns.execute(async () => {
+      this.#advancing--;
+      const untilMs = this.#clock.now() + durationMs;
+      for (let dueAt = await this.#settle(); this.#clock.now() < untilMs; dueAt = await this.#settle()) {
+        this.#clock.moveTo(Math.min(dueAt, untilMs));
+      }
+    });
+  }
+
+  /** Lets time pass until `isOver` says so, but only while the test is not moving it itself. */
+  async advanceUntil(isOver: () => Promise<boolean>, deadlineMs: number): Promise<void> {
+    const clock = this.#clock;
+    const move = async (): Promise<"over" | "going" | "idle"> => {
+      const dueAt = Math.min(await this.#settle(), deadlineMs);
+      if (clock.now() >= deadlineMs || (await isOver())) return "over";
+      if (this.#advancing > 0) return "going";
+      if (dueAt === Infinity) return "idle";
+      clock.moveTo(dueAt);
+      return "going";
+    };
+    for (let state = "going"; state !== "over"; state = await this.#turns.execute(move)) {
+      if (state === "idle") await clock.whenStirred();
+    }
+  }
+
+  /** Does all that needs no time, and gives the time at which there may be more. */
+  async #settle(): Promise<number> {
+    const { engine } = this.#running;
+    for (;;) {
+      await this.#clock.whenStill();
+      if (this.#running.isStopping) throw stopped();
+      if (await this.#waitForHandlers()) continue;
+      // A handler that hangs has timers of its own, of which the store knows nothing.
+      if (engine.slots.held > 0) return this.#clock.nextTimerAt;
+      const dueAt = await this.#nextDue();
+      if (dueAt > this.#clock.now()) return dueAt;
+      engine.wake();
+    }
+  }
+
+  /** Says whether any was worth waiting for. Past its task's timeout, a handler would be cut short in production too. */
+  async #waitForHandlers(): Promise<boolean> {
+    const attempt = this.#running.engine.slots.attempts.find(
+      (held) => held.startedAt !== undefined && !this.#hanging.has(held),
+    );
+    if (!attempt) return false;
+    const giveUpAt = realClock.now() + Math.min(this.#patienceMs, attempt.plan.timeoutMs);
+    const { attempts } = this.#running.engine.slots;
+    while (attempt.isOpen && realClock.now() < giveUpAt) await sleep(realClock, 1);
+    for (const held of attempt.isOpen ? attempts : [attempt]) if (held.startedAt !== undefined) this.#hanging.add(held);
+    return true;
+  }
+
+  async #nextDue(): Promise<number> {
+    const { access, engine, plans } = this.#running;
+    const names = [...plans.keys()];
+    const { now, nextTaskAt, nextTupleAt, hasSignals } = await access.store.survey({ kinds: [], singletons: [] });
+    const { schedules } = await access.store.readSchedules(names);
+    const stored = [hasSignals ? now : null, nextTaskAt, nextTupleAt, ...schedules.map(({ nextAt }) => nextAt)];
+    return Math.min(
+      ...stored.map((at) => (at ?? Infinity) - now + this.#clock.now()),
+      ...names.map((name) => engine.claimer.demandOf(name).gatedAgainAt),
+    );
+  }
+}
