@@ -99,6 +99,7 @@ class Host extends Facade implements ClusterHost {
     });
     const links = new Links(this.#self, endpoint, runner, profile.handshakeTimeoutMs, {
       greeted: (peer) => suite.greeted(peer),
+      frameCame: (peer) => suite.frameCame(peer),
       broke: (peer) => suite.linkBroke(peer),
       dialFailed: (peer, how) => suite.dialFailed(peer, how === "foreign" ? "unanswered" : how),
     });

@@ -7,6 +7,7 @@ export type DialFailure = CloseReason | "unanswered";
 
 export interface LinkEvents {
   greeted(peer: Peer): void;
+  frameCame(peer: Peer): void;
   /** A link that had been greeted ended with no goodbye. */
   broke(peer: Peer): void;
   dialFailed(peer: Peer, how: DialFailure): void;
@@ -97,13 +98,13 @@ export class Links {
     const connection = this.#connections.get(link);
     if (!connection) return;
     connection.usedMs = this.#runner.nowMs;
-    if (envelope.protocol !== "link") {
-      if (connection.peer) this.#runner.deliver(connection.peer, envelope);
-      else this.#endpoint.traffic.dropped.malformed++;
-    } else if (envelope.message.type === "bye") {
-      this.#forget(connection);
-      link.close();
-    } else if (!connection.peer) this.#greet(connection, envelope.message.from);
+    if (envelope.protocol === "link") {
+      if (envelope.message.type === "bye") this.#close(connection);
+      else if (!connection.peer) this.#greet(connection, envelope.message.from);
+    } else if (connection.peer) {
+      this.#events.frameCame(connection.peer);
+      this.#runner.deliver(connection.peer, envelope);
+    } else this.#endpoint.traffic.dropped.malformed++;
   }
 
   closed(link: Link, reason: CloseReason): void {

@@ -132,6 +132,10 @@ export class Suite {
     this.#lookout.greeted(peer.id, this.#lookoutTurn);
   }
 
+  frameCame(peer: Peer): void {
+    this.#lookout.frameCame(peer.id, this.#lookoutTurn);
+  }
+
   linkBroke(peer: Peer): void {
     if (this.#mayReturn(peer.id)) this.#lookout.linkBroke(peer, this.#lookoutTurn);
     this.#overlay.fail(peer);

@@ -43,11 +43,11 @@ test("a member that was cut off briefly fetches what it missed", async () => {
   const heard = listen(fleet.hand(3));
   fleet.network.partition([fleet.hand(3).ip], ips(fleet.up.slice(0, 3)));
   fleet.run(4000);
-  fleet.hand(0).host.broadcast("news", "missed");
+  for (let number = 0; number < 5000; number++) fleet.hand(0).host.broadcast("news", number);
   fleet.run(4000);
   fleet.network.heal();
   fleet.run(10_000);
-  expect(heard).toEqual(["missed"]);
+  expect([heard.length, new Set(heard).size, heard.includes("gap")]).toEqual([5000, 5000, false]);
 });
 
 test("a member that was cut off for long is told of the gap, though nothing more is sent", async () => {

@@ -121,3 +121,15 @@ test("a long pause of all makes nobody suspect anybody", async () => {
   fleet.run(30_000);
   expect(changes).toEqual([]);
 });
+
+test("a member that is too busy broadcasting to send keep-alives keeps its links, and is not silent", async () => {
+  const fleet = await formed(3);
+  // Its timers and its reading stand still, as they do during one long loop.
+  fleet.hand(0).process.pause();
+  for (let number = 0; number < 45; number++) {
+    fleet.hand(0).host.broadcast("news", number);
+    fleet.run(100);
+  }
+  const { host } = fleet.hand(1);
+  expect([host.suspicion("m0"), host.stats().links]).toEqual([{ refused: false }, 2]);
+});

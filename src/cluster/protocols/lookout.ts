@@ -26,7 +26,7 @@ interface Watch {
   readonly peer: Peer;
   readonly detector: PhiDetector;
   role: "neighbour" | "former-neighbour" | "stranger";
-  keptAliveMs: number;
+  lastFrameMs: number;
   /** The latest sign of life of any kind. */
   heardMs: number;
   /** When a link to it last broke or was given up, unless it has been heard since. */
@@ -105,6 +105,14 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
     if (watch) this.#heard(watch, turn);
   }
 
+  /** Any frame shows life as well as a keep-alive does, which may be queued behind thousands of them. */
+  frameCame(id: string, turn: LookoutTurn): void {
+    const watch = this.#watches.get(id);
+    if (watch?.role !== "neighbour") return;
+    watch.lastFrameMs = turn.nowMs;
+    this.#heard(watch, turn);
+  }
+
   linkBroke(peer: Peer, turn: LookoutTurn): void {
     const watch = this.#watch(peer, turn.nowMs);
     watch.brokenMs = turn.nowMs;
@@ -150,8 +158,6 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
     const watch = this.#watches.get(from.id);
     if (watch?.role !== "neighbour") return turn.emit({ type: "stray", peer: from });
     watch.detector.heartbeat(turn.nowMs, turn.awakeSinceMs);
-    watch.keptAliveMs = turn.nowMs;
-    this.#heard(watch, turn);
   }
 
   expire(timer: LookoutTimer, turn: LookoutTurn): void {
@@ -168,7 +174,7 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
   #inspect(watch: Watch, turn: LookoutTurn): void {
     const { peer } = watch;
     if (watch.role === "neighbour") {
-      const stalledMs = turn.nowMs - Math.max(watch.keptAliveMs, turn.awakeSinceMs);
+      const stalledMs = turn.nowMs - Math.max(watch.lastFrameMs, turn.awakeSinceMs);
       if (stalledMs > this.#settings.dropAfterMs) turn.emit({ type: "stalled", peer });
       else turn.send(peer, KEEP_ALIVE, "link");
     }
@@ -202,7 +208,7 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
       peer,
       detector: new PhiDetector(linkPhiSettings(this.#settings), heardMs),
       role: "stranger",
-      keptAliveMs: heardMs,
+      lastFrameMs: heardMs,
       heardMs,
       brokenMs: undefined,
       unansweredMs: -Infinity,

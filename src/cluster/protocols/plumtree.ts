@@ -41,7 +41,7 @@ export type PlumtreeMessage<Payload> =
 export type PlumtreeTimer =
   | { readonly type: "announce" | "sweep" }
   | { readonly type: "graft"; readonly id: MessageId }
-  | { readonly type: "fetch"; readonly stream: string; readonly upTo: number; readonly triesLeft: number };
+  | { readonly type: "fetch"; readonly stream: string; readonly upTo: number };
 export type PlumtreeEvent<Payload> =
   { readonly type: "delivered"; readonly gossip: Gossip<Payload> } | { readonly type: "gap"; readonly stream: string };
 type PlumtreeTurn<Payload> = Turn<PlumtreeMessage<Payload>, PlumtreeTimer, PlumtreeEvent<Payload>>;
@@ -56,6 +56,8 @@ interface Stream {
   readonly receipts: Receipts;
   activeMs: number;
   isFetching: boolean;
+  /** Tries since the last one that brought something. */
+  fruitlessFetches: number;
 }
 
 export const MAX_IDS_PER_MESSAGE = 1024;
@@ -189,6 +191,7 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     const key = keyOf(gossip);
     const state = this.#stream(gossip.stream, gossip.seq - 1, turn);
     state.receipts.add(gossip.seq);
+    if (gossip.type === "replay") state.fruitlessFetches = 0;
     this.#watchHoles(gossip.stream, state, turn);
     this.#awaited.delete(key);
     this.#cache.set(key, { gossip, atMs: turn.nowMs });
@@ -247,20 +250,21 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     const { floor, highest } = state.receipts;
     if (state.isFetching || floor >= highest) return;
     state.isFetching = true;
-    turn.after(this.#settings.fetchAfterMs, { type: "fetch", stream, upTo: highest, triesLeft: FETCH_TRIES });
+    state.fruitlessFetches = 0;
+    turn.after(this.#settings.fetchAfterMs, { type: "fetch", stream, upTo: highest });
   }
 
   #fetch(timer: PlumtreeTimer & { type: "fetch" }, turn: PlumtreeTurn<Payload>): void {
-    const { stream, upTo, triesLeft } = timer;
+    const { stream, upTo } = timer;
     const state = this.#streams.get(stream);
     if (!state) return;
     const seqs = state.receipts.missing(upTo, MAX_IDS_PER_MESSAGE);
-    if (seqs.length > 0 && triesLeft > 0) {
+    if (seqs.length > 0 && state.fruitlessFetches++ < FETCH_TRIES) {
       // The origin is the one that is sure to have had them.
-      const origin = triesLeft === FETCH_TRIES ? this.#neighbours.get(originOf(stream)) : undefined;
+      const origin = state.fruitlessFetches === 1 ? this.#neighbours.get(originOf(stream)) : undefined;
       const source = origin ?? pick([...this.#neighbours.values()], turn.random);
       if (source) turn.send(source.peer, { type: "fetch", stream, seqs: seqs.reverse() }, "link");
-      return turn.after(this.#settings.fetchAfterMs, { ...timer, triesLeft: triesLeft - 1 });
+      return turn.after(this.#settings.fetchAfterMs, timer);
     }
     if (seqs.length > 0) turn.emit({ type: "gap", stream });
     state.receipts.giveUp(upTo);
@@ -276,7 +280,12 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     let state = this.#streams.get(stream);
     if (!state) {
       const isNewcomer = turn.nowMs - this.#firstLinkMs < NEWCOMER_MS;
-      state = { receipts: new Receipts(isNewcomer ? sentSoFar : 0), activeMs: 0, isFetching: false };
+      state = {
+        receipts: new Receipts(isNewcomer ? sentSoFar : 0),
+        activeMs: 0,
+        isFetching: false,
+        fruitlessFetches: 0,
+      };
       this.#streams.set(stream, state);
     }
     state.activeMs = turn.nowMs;
