@@ -42,7 +42,7 @@ function firstSchema(dialect: Dialect): string[] {
       progress text, error text, result text, meta text, input text not null)`,
     // A task that runs once enters three of these, one at a time.
     index("tasks_ready", `tasks (name, ${ROUTE}, rank, seq) where state = 'waiting'`),
-    index("tasks_held", "tasks (owner) where state = 'running'"),
+    index("tasks_held", "tasks (owner, seq) where state = 'running'"),
     index("tasks_ended", "tasks (name, state, ended_at) where ended_at is not null"),
     index("tasks_timed", "tasks (run_at) where state = 'scheduled' or state = 'suspended'"),
     index(

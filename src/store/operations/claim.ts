@@ -1,5 +1,5 @@
 import type { ClaimedTask, StoredStep, Wanted } from "../contract.js";
-import { andCommit, isIn, literal, NOW, type Operation, type Query, q, together } from "../query.js";
+import { andCommit, byDialect, isIn, literal, NOW, type Operation, type Query, q, together } from "../query.js";
 import { ROUTE } from "../schema.js";
 
 export interface ClaimRequest {
@@ -23,6 +23,9 @@ export interface Claim {
 export const PLAIN = literal(`${ROUTE} = 0`);
 export const SUSPECT = literal(`${ROUTE} = 1`);
 
+/** Where a row is. Going back to it by this needs no index. */
+const ADDRESS = byDialect({ sqlite: q`seq`, postgres: q`ctid` });
+
 /** Claiming ahead must not fill the memory. */
 const LARGEST_INPUT_AHEAD = 8192;
 
@@ -33,7 +36,7 @@ export function isPaused(name: string | Query, key: string | Query = ""): Query 
 /** Claims tasks of names that have no limits. */
 export function* claim(request: ClaimRequest): Operation<Claim> {
   const { owner, wanted } = request;
-  const tasks: ClaimedTask[] = [];
+  const tasks: TakenRow[] = [];
   for (const kind of request.suspects) {
     if (tasks.length === 0) tasks.push(...(yield* takeNext(owner, kind, SUSPECT, 1)));
   }
@@ -46,19 +49,19 @@ export function* claim(request: ClaimRequest): Operation<Claim> {
       ({ kind, mayTakeAhead }) => mayTakeAhead && kind.ahead > 0 && takeNext(owner, kind, PLAIN, kind.ahead, true),
     ),
   ]);
-  const exhausted = shares.filter(({ count }, index) => (results[index] as ClaimedTask[]).length < count);
+  const exhausted = shares.filter(({ count }, index) => (results[index] as TakenRow[]).length < count);
   tasks.push(
     ...results.slice(0, shares.length).flat().sort(inOrder),
     ...results.slice(shares.length).flat().sort(inOrder),
   );
   return {
-    tasks: yield* withSteps(tasks),
+    tasks: yield* withSteps(owner, tasks),
     foundSuspect,
     exhausted: [...idle, ...exhausted.map(({ kind }) => kind.name)],
   };
 }
 
-export const inOrder = (a: ClaimedTask, b: ClaimedTask): number => b.priority - a.priority || a.seq - b.seq;
+export const inOrder = (a: TakenRow, b: TakenRow): number => (a.rank ?? 0) - (b.rank ?? 0) || a.seq - b.seq;
 
 interface Share {
   readonly kind: Wanted;
@@ -101,11 +104,11 @@ export function takeNext(
   route: Query,
   count: number,
   ahead = false,
-): Query<ClaimedTask> {
-  const next = q`select seq ${ready(kind, route)} order by rank, seq limit ${count} for update skip locked`;
+): Query<TakenRow> {
+  const next = q`select ${ADDRESS} ${ready(kind, route)} order by rank, seq limit ${count} for update skip locked`;
   // A crash is not held against a task that was taken ahead. So one that has been through a crash never is again.
   const eligible = ahead ? q`and moved = 0 and octet_length(input) <= ${LARGEST_INPUT_AHEAD}` : q``;
-  return take(owner, q`seq ${isIn(next)} ${eligible}`, ahead);
+  return take(owner, q`${ADDRESS} ${isIn(next)} ${eligible}`, ahead);
 }
 
 /** While this lock is held the lease cannot be deleted, so what is taken under it is found and freed. */
@@ -113,27 +116,67 @@ export function holdsLease(owner: string): Query {
   return q`exists (select 1 from watchbill.nodes where id = ${owner} and evicted is null for key share)`;
 }
 
-export function take(owner: string, which: Query, ahead = false): Query<ClaimedTask> {
+/** Most of these are usually null, which costs nothing to send or to parse. */
+export interface TakenRow
+  extends Pick<
+    ClaimedTask,
+    "seq" | "id" | "input" | "runAt" | "startedAt" | "key" | "parent" | "meta" | "trace" | "lingerMs"
+  > {
+  readonly name: string;
+  readonly rank: number | null;
+  readonly fence: number | null;
+  readonly version: number | null;
+  readonly attempts: number | null;
+  readonly failures: number | null;
+  readonly crashes: number | null;
+  readonly scheduledAt: number | null;
+}
+
+export function take(owner: string, which: Query, ahead = false): Query<TakenRow> {
   return q`
     update watchbill.tasks
     set state = 'running', owner = ${owner}, ran_on = ${owner}, fence = fence + 1, started_at = ${NOW},
       attempts = attempts + 1 - resuming, resuming = 0, ahead = ${ahead}, coalesce_key = null
     where ${which} and ${holdsLease(owner)}
-    returning seq, owner, fence, -rank as priority, id, name, input, version, attempts, failures, crashes, key, parent,
-      meta, trace, linger_ms, scheduled_at, run_at, started_at`;
+    returning seq, id, name, input, run_at, started_at, key, parent, meta, trace, linger_ms, nullif(rank, 0) as rank,
+      nullif(fence, 1) as fence, nullif(version, 1) as version, nullif(attempts, 1) as attempts,
+      nullif(failures, 0) as failures, nullif(crashes, 0) as crashes, nullif(scheduled_at, run_at) as scheduled_at`;
 }
 
 const NO_STEPS: readonly StoredStep[] = [];
 export const STEP_COLUMNS = q`name, kind, status, value, failures, position, wake_at`;
 
-/** Read after the claim: by then no earlier holder can add a step. */
-export function* withSteps(tasks: ClaimedTask[]): Operation<ClaimedTask[]> {
-  const stepsBySeq = new Map<number, StoredStep[]>(tasks.filter((task) => task.fence > 1).map(({ seq }) => [seq, []]));
+/** Steps are read after the claim: by then no earlier holder can add one. */
+export function* withSteps(owner: string, rows: readonly TakenRow[]): Operation<ClaimedTask[]> {
+  const stepsBySeq = new Map<number, StoredStep[]>(
+    rows.filter(({ fence }) => fence !== null).map(({ seq }) => [seq, []]),
+  );
   const [steps] = yield* andCommit([
     stepsBySeq.size > 0 &&
       q<StoredStep & { task: number }>`
         select task, ${STEP_COLUMNS} from watchbill.steps where task ${isIn([...stepsBySeq.keys()])}`,
   ]);
   for (const step of steps) stepsBySeq.get(step.task)?.push(step);
-  return tasks.map((task) => Object.assign(task, { steps: stepsBySeq.get(task.seq) ?? NO_STEPS }));
+  return rows.map((row) => ({
+    seq: row.seq,
+    owner,
+    fence: row.fence ?? 1,
+    priority: row.rank === null ? 0 : -row.rank,
+    id: row.id,
+    name: row.name,
+    input: row.input,
+    version: row.version ?? 1,
+    attempts: row.attempts ?? 1,
+    failures: row.failures ?? 0,
+    crashes: row.crashes ?? 0,
+    key: row.key,
+    parent: row.parent,
+    meta: row.meta,
+    trace: row.trace,
+    lingerMs: row.lingerMs,
+    scheduledAt: row.scheduledAt ?? row.runAt,
+    runAt: row.runAt,
+    startedAt: row.startedAt,
+    steps: (row.fence !== null && stepsBySeq.get(row.seq)) || NO_STEPS,
+  }));
 }

@@ -1,6 +1,6 @@
 import type { ClaimedTask, Limits } from "../contract.js";
 import { isKey, NOW, type Operation, q, table, together } from "../query.js";
-import { isPaused, PLAIN, inOrder, SUSPECT, takeNext, withSteps } from "./claim.js";
+import { isPaused, PLAIN, inOrder, SUSPECT, type TakenRow, takeNext, withSteps } from "./claim.js";
 import { claimFromLanes, type Gate, openLanes } from "./lanes.js";
 import { nudge } from "./notices.js";
 import { StartLog } from "./start-log.js";
@@ -47,7 +47,7 @@ export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
   const starts = new StartLog(kind.starts, limits.throttle, gate.now);
   const allowed = state.paused ? 0 : Math.min(starts.room, (limits.concurrency ?? Infinity) - state.running);
   const slots = Math.min(request.slots, allowed);
-  const tasks: ClaimedTask[] = [];
+  const tasks: TakenRow[] = [];
   if (slots > 0 && request.maySuspect) tasks.push(...(yield* takeNext(owner, request, SUSPECT, 1)));
   if (slots > tasks.length) {
     const maySuspect = request.maySuspect && tasks.length === 0;
@@ -64,12 +64,12 @@ export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
     yield* q`update watchbill.kinds set starts = ${starts.toStored()}, turn = ${gate.turn} where name = ${name}`;
   }
   if (again || (tasks.length === request.slots && tasks.length < allowed)) {
-    return { tasks: yield* withSteps(tasks), againInMs: 0 };
+    return { tasks: yield* withSteps(owner, tasks), againInMs: 0 };
   }
   const [lane] = yield* q<{ wakeAt: number }>`
     select wake_at from watchbill.lanes where name = ${name} and wake_at is not null order by wake_at limit 1`;
   const againAt = starts.room === 0 ? starts.easesAt : lane?.wakeAt;
-  return { tasks: yield* withSteps(tasks), againInMs: againAt && Math.max(0, againAt - gate.now) };
+  return { tasks: yield* withSteps(owner, tasks), againInMs: againAt && Math.max(0, againAt - gate.now) };
 }
 
 export function* assignKeys(name: string, keys: readonly { seq: number; key: string }[]): Operation<void> {

@@ -1,7 +1,7 @@
-import { type ClaimedTask, CRASHES_TO_SUSPECT } from "../contract.js";
+import { CRASHES_TO_SUSPECT } from "../contract.js";
 import { isIn, literal, type Operation, type Query, q, table, together } from "../query.js";
 import { IN_LANE } from "../schema.js";
-import { take } from "./claim.js";
+import { type TakenRow, take } from "./claim.js";
 import type { GatedRequest } from "./gated-claim.js";
 import { StartLog } from "./start-log.js";
 
@@ -67,7 +67,7 @@ export function* claimFromLanes(
   request: GatedRequest,
   gate: Gate,
   slots: number,
-): Operation<{ tasks: ClaimedTask[]; again: boolean }> {
+): Operation<{ tasks: TakenRow[]; again: boolean }> {
   const lanes = yield* readLanes(request, gate, slots);
   if (lanes.length === 0) return { tasks: [], again: false };
   const picks = pickInTurns(request, lanes, slots);

@@ -3,7 +3,7 @@ import type { Client } from "pg";
 import type { Cancel, Clock } from "../../base/clock.js";
 import type { Row } from "../query.js";
 import { sqlState } from "./errors.js";
-import { Pipeline, type WireStatement } from "./pipeline.js";
+import { ownColumn, Pipeline, type WireStatement } from "./pipeline.js";
 
 const CONNECT_MS = 3000;
 const GOODBYE_MS = 1000;
@@ -45,7 +45,7 @@ export class Connection {
       cancel();
     }
     const text = "select pg_backend_pid() as pid, current_setting('transaction_read_only') as read_only";
-    const [rows] = await this.send([{ text, values: [] }], CONNECT_MS).catch((error) => {
+    const [rows] = await this.send([{ text, values: [], columnOf: ownColumn }], CONNECT_MS).catch((error) => {
       throw this.destroy(error);
     });
     if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
@@ -94,6 +94,7 @@ export class Connection {
   }
 
   #deadline(deadlineMs: number): Cancel {
+    if (deadlineMs === Infinity) return () => {};
     let cancel = this.#clock.after(deadlineMs, () => {
       cancel = this.#clock.after(SECOND_LOOK_MS, () => this.destroy(new NoAnswer(`no answer in ${deadlineMs} ms`)));
     });

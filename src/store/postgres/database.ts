@@ -2,30 +2,19 @@ import type { ClientBase } from "pg";
 import type { Clock } from "../../base/clock.js";
 import { hasCode } from "../../base/errors.js";
 import type { Random } from "../../base/random.js";
-import { abandonOnAbort } from "../../resilience/abandon.js";
 import { circuitBreaker } from "../../resilience/circuit-breaker.js";
-import { onAbort } from "../../resilience/on-abort.js";
 import type { Hint } from "../contract.js";
 import type { Database, Lane, Route, RunOptions, TransactionPlan } from "../database.js";
 import { connectionName } from "../operations/leases.js";
-import { type Operation, type Row, runAsync } from "../query.js";
+import { type Operation, runAsync } from "../query.js";
 import { MIGRATIONS, migrate, needsMigration, readFormat } from "../schema.js";
-import { refuseTransactionControl } from "../statements.js";
-import {
-  adapterOf,
-  lend,
-  notATransaction,
-  performThrough,
-  toUserTransaction,
-  transactionClosed,
-  transactionTimeout,
-} from "../user-transaction.js";
+import { adapterOf, notATransaction, performThrough } from "../user-transaction.js";
 import { type Connection, NoAnswer } from "./connection.js";
 import { Dialer } from "./dialer.js";
-import { findPassing, sqlState, toStoreError } from "./errors.js";
 import { listen } from "./listener.js";
 import { Pool } from "./pool.js";
-import { PINNED_PLANS, Session, type SessionRules, type ToWire } from "./session.js";
+import { DURABLE, PINNED_PLANS, Session, type SessionRules, setLocally, type ToWire } from "./session.js";
+import { rulesForUser, runTransaction } from "./transaction.js";
 
 export interface PostgresOptions {
   readonly url: string;
@@ -42,7 +31,7 @@ const STATEMENT_MS = { beat: 2000, engine: 8000, client: 8000, handler: 60_000, 
 /** The server's own timeout comes first, so ours means that the connection is dead. */
 const REPLY_MARGIN_MS = 2000;
 /** Ends the transaction of a process that froze, where no peer may end it sooner. */
-const IDLE_MS = { own: 5000, users: 60_000 } as const;
+const OWN_IDLE_MS = 5000;
 const GROUP_LIMITS = { lock_timeout: 100, statement_timeout: 1000 } as const;
 
 export class PostgresDatabase implements Database {
@@ -52,6 +41,7 @@ export class PostgresDatabase implements Database {
   readonly #name: string;
   readonly #dialers: readonly [pools: Dialer, listener: Dialer];
   readonly #pools: Readonly<Record<Lane, Pool>>;
+  readonly #rules = new WeakMap<RunOptions, SessionRules>();
   readonly #closing = new AbortController();
   #listening: Promise<void> | undefined;
   #preparing: Promise<void> | undefined;
@@ -108,19 +98,25 @@ export class PostgresDatabase implements Database {
     );
   }
 
-  #rulesFor({ lane, access, grouped }: RunOptions): SessionRules {
+  #rulesFor(options: RunOptions): SessionRules {
+    const known = this.#rules.get(options);
+    if (known) return known;
+    const { lane, access, grouped } = options;
     const statementMs = STATEMENT_MS[access === "report" ? access : lane];
-    return {
-      begin: "begin isolation level read committed",
-      settings: {
-        application_name: this.#name,
-        idle_in_transaction_session_timeout: IDLE_MS.own,
-        statement_timeout: statementMs,
-        ...(grouped && GROUP_LIMITS),
-      },
-      beforeOwn: access === "report" ? undefined : PINNED_PLANS,
+    const settings = setLocally({
+      application_name: this.#name,
+      idle_in_transaction_session_timeout: OWN_IDLE_MS,
+      statement_timeout: statementMs,
+      ...(grouped && GROUP_LIMITS),
+    });
+    const rules = {
+      opening: ["begin isolation level read committed", `select ${settings}`],
+      preface: access === "report" ? `select ${DURABLE}` : `select ${DURABLE}, ${PINNED_PLANS}`,
+      keepsPlans: access !== "report",
       deadlineMs: (grouped ? STATEMENT_MS.engine : statementMs) + REPLY_MARGIN_MS,
     };
+    this.#rules.set(options, rules);
+    return rules;
   }
 
   async #withSession<Result>(
@@ -155,73 +151,10 @@ export class PostgresDatabase implements Database {
 
   async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
     if (!this.#toWire) await this.ready();
-    const idleMs = Math.min(2 ** 31 - 1, Math.ceil(plan.timeoutMs ?? IDLE_MS.users));
-    const rules: SessionRules = {
-      begin: "begin",
-      settings: { application_name: this.#name, idle_in_transaction_session_timeout: idleMs },
-      // The function may have taken a role that cannot see our tables.
-      beforeOwn: `${PINNED_PLANS}, set_config('role', null, true)`,
-      deadlineMs: STATEMENT_MS.engine + REPLY_MARGIN_MS,
-    };
-    return this.#withSession("handler", rules, this.#toWire as ToWire, async (session, connection) => {
-      plan.signal.throwIfAborted();
-      await session.begin();
-      try {
-        return await session.run(plan.seal(await this.#runBody(plan, connection)));
-      } catch (error) {
-        plan.signal.throwIfAborted();
-        if (sqlState(connection.broken) === "25P03" || hasCode(connection.broken, "TIMEOUT"))
-          throw transactionTimeout(idleMs);
-        const trouble = connection.broken ?? findPassing(error);
-        throw trouble ? toStoreError(this.location, trouble) : error;
-      }
-    });
-  }
-
-  async #runBody<Value>(plan: TransactionPlan<Value, unknown>, connection: Connection): Promise<Value> {
-    let open = true;
-    // The driver takes one query at a time.
-    let queue: Promise<unknown> = Promise.resolve();
-    const execute = async (text: string, values: unknown[]): Promise<Row[]> => {
-      if (!open) throw transactionClosed();
-      refuseTransactionControl(text);
-      const result = queue.then(() =>
-        connection.client.query({ text, values, queryMode: "extended" } as { text: string }),
-      );
-      queue = result.catch(() => {});
-      return (await result).rows;
-    };
-    const cutShort = new AbortController();
-    const stop = (reason: unknown): void => {
-      // A statement may be running, and only closing the connection rolls back without waiting for it.
-      connection.destroy(reason as Error);
-      cutShort.abort(reason);
-    };
-    const { signal, timeoutMs } = plan;
-    signal.throwIfAborted();
-    const stopListening = onAbort(signal, () => stop(signal.reason));
-    const cancelTimer = timeoutMs && this.#options.clock.after(timeoutMs, () => stop(transactionTimeout(timeoutMs)));
-    const body = async (): Promise<Value> => {
-      try {
-        return await plan.body(
-          toUserTransaction(
-            "postgres",
-            lend(connection.client, () => open),
-            execute,
-          ),
-        );
-      } finally {
-        open = false;
-        await queue;
-      }
-    };
-    try {
-      return await abandonOnAbort(body(), cutShort.signal);
-    } finally {
-      open = false;
-      stopListening();
-      if (cancelTimer) cancelTimer();
-    }
+    const rules = rulesForUser(plan, this.#name, STATEMENT_MS.engine + REPLY_MARGIN_MS);
+    return this.#withSession("handler", rules, this.#toWire as ToWire, (session, connection) =>
+      runTransaction(plan, { session, connection, clock: this.#options.clock, location: this.location }),
+    );
   }
 
   /** Transactions here hold no lock that another write of the same process must wait for. */

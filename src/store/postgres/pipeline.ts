@@ -7,17 +7,24 @@ export interface WireStatement {
   readonly values: readonly (string | Buffer | null)[];
   /** Keeps it prepared on this connection. */
   readonly name?: string | undefined;
-  /** Skips the work of describing and parsing rows that nobody reads. */
-  readonly silent?: boolean;
+  /** How to read its rows. Without this, nobody wants them. */
+  readonly columnOf?: ((field: FieldDef) => Column) | undefined;
+}
+
+export interface Column {
+  readonly name: string;
+  readonly parse: (text: string) => unknown;
 }
 
 const BOOLEAN = 16;
 const NUMBERS = new Set([20, 21, 23, 701, 1700]);
 
-function parserFor({ dataTypeID }: FieldDef): (text: string) => unknown {
-  // Booleans come as SQLite gives them.
-  if (dataTypeID === BOOLEAN) return (text) => (text === "t" ? 1 : 0);
-  return NUMBERS.has(dataTypeID) ? Number : (text) => text;
+const asText = (text: string): string => text;
+const asBit = (text: string): number => (text === "t" ? 1 : 0);
+
+/** Our own rows come as SQLite gives them. */
+export function ownColumn({ name, dataTypeID }: FieldDef): Column {
+  return { name: camelCase(name), parse: dataTypeID === BOOLEAN ? asBit : NUMBERS.has(dataTypeID) ? Number : asText };
 }
 
 /**
@@ -30,7 +37,10 @@ export class Pipeline implements Submittable {
   readonly #settle: (error: Error | undefined, results: Row[][]) => void;
   readonly #results: Row[][] = [];
   #rows: Row[] = [];
-  #columns: { name: string; parse: (text: string) => unknown }[] | undefined;
+  #columns: Column[] | undefined;
+  /** Rows that are copied from one object all have its shape, which is many times faster to fill and to read. */
+  #emptyRow: Row = {};
+  #parseError: Error | undefined;
 
   constructor(
     statements: readonly WireStatement[],
@@ -45,7 +55,7 @@ export class Pipeline implements Submittable {
   submit(wire: Wire): void {
     const parsedNow = new Map<string, string>();
     wire.stream.cork();
-    for (const { text, values, name = "", silent } of this.#statements) {
+    for (const { text, values, name = "", columnOf } of this.#statements) {
       if (!this.#prepared.has(name) && parsedNow.get(name) !== text) {
         // An earlier pipeline may have prepared it and then failed.
         if (name) wire.close({ type: "S", name }, true);
@@ -53,7 +63,7 @@ export class Pipeline implements Submittable {
         parsedNow.set(name, text);
       }
       wire.bind({ statement: name, values: values as (string | Buffer | null)[] }, true);
-      if (!silent) wire.describe({ type: "P" }, true);
+      if (columnOf) wire.describe({ type: "P" }, true);
       wire.execute({}, true);
     }
     wire.sync();
@@ -61,18 +71,34 @@ export class Pipeline implements Submittable {
   }
 
   handleRowDescription({ fields }: { fields: FieldDef[] }): void {
-    this.#columns = fields.map((field) => ({ name: camelCase(field.name), parse: parserFor(field) }));
+    const columnOf = this.#statements[this.#results.length]?.columnOf;
+    this.#columns = columnOf && fields.map(columnOf);
+    this.#emptyRow = { ...Object.fromEntries(this.#columns?.map(({ name }) => [name, null]) ?? []) };
   }
 
   handleDataRow({ fields }: { fields: (string | null)[] }): void {
-    if (!this.#columns) return;
-    const row: Row = {};
-    this.#columns.forEach(({ name, parse }, index) => {
-      const text = fields[index] as string | null;
-      row[name] = text === null ? null : parse(text);
-    });
+    const columns = this.#columns;
+    if (!columns) return;
+    const row = { ...this.#emptyRow };
+    try {
+      for (let index = 0; index < columns.length; index++) {
+        const { name, parse } = columns[index] as Column;
+        if (fields[index] !== null) row[name] = parse(fields[index] as string);
+      }
+    } catch (error) {
+      // A host may have set its own type parsers, and this is called from the socket's handler.
+      this.#parseError ??= error as Error;
+    }
     this.#rows.push(row);
   }
+
+  handleCopyInResponse(wire: Wire & { sendCopyFail(reason: string): void }): void {
+    wire.sendCopyFail("COPY needs a stream: use tx.client");
+    // The server ignored the first while it was copying.
+    wire.sync();
+  }
+
+  handleCopyData(): void {}
 
   handleCommandComplete(): void {
     const name = this.#statements[this.#results.length]?.name;
@@ -91,6 +117,6 @@ export class Pipeline implements Submittable {
   }
 
   handleReadyForQuery(): void {
-    this.#settle(undefined, this.#results);
+    this.#settle(this.#parseError, this.#results);
   }
 }

@@ -1,30 +1,44 @@
+import type { FieldDef } from "pg";
 import { WatchbillError } from "../../base/errors.js";
-import { type Operation, type Query, type RoundTrip, runAsync } from "../query.js";
+import { type Operation, type Query, type RoundTrip, type Row, runAsync } from "../query.js";
 import type { Connection } from "./connection.js";
 import { findPassing, sqlState, toStoreError } from "./errors.js";
-import type { WireStatement } from "./pipeline.js";
+import { type Column, ownColumn, type WireStatement } from "./pipeline.js";
 
 export type ToWire = (value: unknown) => string | Buffer | null;
 
 export interface SessionRules {
-  /** Settings for the whole transaction. They are local to it, so they hold behind a pooler too. */
-  readonly settings: Readonly<Record<string, string | number>>;
-  /** Further settings, from our first statement on. */
-  readonly beforeOwn: string | undefined;
-  readonly begin: string;
+  /** Begins the transaction. Settings are local to it, so they hold behind a pooler too. */
+  readonly opening: readonly string[];
+  /** Goes before our first statement, so that it does not touch the user's statements before that. */
+  readonly preface: string;
+  /** Whether our statements may keep their plans. */
+  readonly keepsPlans: boolean;
   readonly deadlineMs: number;
+}
+
+export function setLocally(settings: Readonly<Record<string, string | number>>): string {
+  return Object.entries(settings)
+    .map(([name, value]) => `set_config('${name}', '${value}', true)`)
+    .join(", ");
 }
 
 /**
  * A queue's tables are empty one moment and huge the next, so statistics mislead the planner. Our statements are written
  * for their indexes; these settings leave it no other choice, which also makes it safe to plan each only once.
  */
-export const PINNED_PLANS = `select ${["seqscan", "bitmapscan", "hashjoin", "mergejoin", "sort"]
-  .map((plan) => `set_config('enable_${plan}', 'off', true)`)
-  .join(", ")}, set_config('jit', 'off', true), set_config('plan_cache_mode', 'force_generic_plan', true)`;
+export const PINNED_PLANS = setLocally({
+  enable_seqscan: "off",
+  enable_bitmapscan: "off",
+  enable_hashjoin: "off",
+  enable_mergejoin: "off",
+  enable_sort: "off",
+  jit: "off",
+  plan_cache_mode: "force_generic_plan",
+});
 
 // An acknowledgement must mean that the write is on disk. A stricter setting is left alone.
-const DURABLE = `case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`;
+export const DURABLE = `case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`;
 
 /** Carries one operation over one connection. `begin` and `commit` travel with the statements next to them. */
 export class Session {
@@ -42,8 +56,18 @@ export class Session {
     this.#location = location;
   }
 
-  async begin(): Promise<void> {
-    await this.#perform({ queries: [], commits: false });
+  /** For when statements are about to go past this session. If it fails, so does whatever follows. */
+  begin(): void {
+    if (!this.#open)
+      this.#connection.send(this.#opening(), this.#rules.deadlineMs).catch((error) => this.#connection.destroy(error));
+  }
+
+  /** One statement of a user's function, with the driver's own types and errors. Only their timeout limits it. */
+  async query(text: string, values: unknown[]): Promise<Row[]> {
+    const { client } = this.#connection;
+    const columnOf = ({ name, dataTypeID }: FieldDef): Column => ({ name, parse: client.getTypeParser(dataTypeID) });
+    const statement = { text, values: values.map((value) => this.#toWire(value)), columnOf };
+    return (await this.#connection.send([...this.#opening(), statement], Infinity)).at(-1) as Row[];
   }
 
   /** Commits if the operation returns. */
@@ -63,20 +87,24 @@ export class Session {
   }
 
   async #perform({ queries, commits }: RoundTrip): Promise<unknown[][]> {
-    const statements = this.#open ? [] : this.#opening();
+    const { preface, keepsPlans } = this.#rules;
+    const statements = this.#opening();
     const places = queries.map((query) => {
       const { text, values } = query.render("postgres");
       if (text === "") return -1;
-      const { beforeOwn } = this.#rules;
-      if (!query.isUsers && !this.#prefaced && beforeOwn) statements.push(this.#own(beforeOwn));
-      this.#prefaced ||= !query.isUsers;
-      const name = query.isUsers || !beforeOwn ? undefined : this.#connection.nameFor(text);
+      const bound = { text, values: values.map((value) => this.#toWire(value)) };
+      if (query.isUsers) return statements.push(bound) - 1;
+      if (!this.#prefaced) statements.push(this.#own(preface));
+      this.#prefaced = true;
       return (
-        statements.push({ text, values: values.map((value) => this.#toWire(value)), name, silent: query.isUsers }) - 1
+        statements.push({
+          ...bound,
+          name: keepsPlans ? this.#connection.nameFor(text) : undefined,
+          columnOf: ownColumn,
+        }) - 1
       );
     });
     if (commits) statements.push(this.#own("commit"));
-    this.#open = true;
     try {
       const results = await this.#connection.send(statements, this.#rules.deadlineMs);
       this.#open = !commits;
@@ -88,15 +116,14 @@ export class Session {
   }
 
   #opening(): WireStatement[] {
+    if (this.#open) return [];
+    this.#open = true;
     this.#prefaced = false;
-    const settings = Object.entries(this.#rules.settings);
-    const calls = settings.map(([name], index) => `set_config('${name}', $${index + 1}, true)`);
-    const values = settings.map(([, value]) => String(value));
-    return [this.#own(this.#rules.begin), { ...this.#own(`select ${DURABLE}, ${calls.join(", ")}`), values }];
+    return this.#rules.opening.map((text) => this.#own(text));
   }
 
   #own(text: string): WireStatement {
-    return { text, values: [], name: this.#connection.nameFor(text), silent: true };
+    return { text, values: [], name: this.#connection.nameFor(text) };
   }
 
   #blame(error: unknown, query: Query<unknown> | undefined, atCommit: boolean): unknown {

@@ -24,7 +24,7 @@ export function renderForSqlite(query: Query<unknown>, now: number): Statement {
 /** Runs queries on one connection, and keeps them prepared. */
 export class Statements {
   readonly handle: Handle;
-  readonly #own = new Map<string, { prepared: Prepared; columns: string[] | undefined }>();
+  readonly #own = new Map<string, { prepared: Prepared; columns: string[]; emptyRow: Row }>();
   readonly #users = new Map<string, Prepared>();
 
   constructor(handle: Handle) {
@@ -38,22 +38,22 @@ export class Statements {
   }
 
   executeOwn(text: string, values: unknown[] = []): Row[] {
-    const { prepared, columns } = cached(this.#own, text, () => {
+    const { prepared, columns, emptyRow } = cached(this.#own, text, () => {
       const prepared = this.handle.prepare(toSqlite(text)).safeIntegers(false);
-      return {
-        prepared,
-        columns: prepared.reader
-          ? prepared
-              .raw()
-              .columns()
-              .map(({ name }) => camelCase(name))
-          : undefined,
-      };
+      const columns = prepared.reader
+        ? prepared
+            .raw()
+            .columns()
+            .map(({ name }) => camelCase(name))
+        : [];
+      // Rows that are copied from one object all have its shape, which is many times faster to fill and to read.
+      return { prepared, columns, emptyRow: { ...Object.fromEntries(columns.map((name) => [name, null])) } };
     });
-    if (!columns) return prepared.run(values) && [];
+    if (columns.length === 0) return prepared.run(values) && [];
     return (prepared.all(values) as unknown[][]).map((fields) => {
-      const row: Row = {};
-      for (let index = 0; index < columns.length; index++) row[columns[index] as string] = fields[index];
+      const row = { ...emptyRow };
+      for (let index = 0; index < columns.length; index++)
+        if (fields[index] !== null) row[columns[index] as string] = fields[index];
       return row;
     });
   }
