@@ -15,11 +15,11 @@ import { freePort } from "../../test/support/postgres-server.mjs";
 function postgresConnection(connectionString) {
   let connecting;
   return {
-    async query(text, values) {
+    query: async (text, values) => {
       connecting ??= new pg.Client({ connectionString }).connect();
       return (await (await connecting).query(text, values)).rows;
     },
-    async close() {
+    close: async () => {
       await (await connecting)?.end();
       connecting = undefined;
     },

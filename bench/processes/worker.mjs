@@ -2,6 +2,8 @@
 import { loadContestant } from "../contestants/index.mjs";
 import { nowMs } from "../harness/time.mjs";
 
+const JOBS_PER_WEIGHING = 1024;
+
 let startWorker;
 
 export async function load({ contestant, work = "noop", settings = {} }, store) {
@@ -19,7 +21,11 @@ export async function start(jobs = 0) {
   tally.startedAt = nowMs();
   await startWorker((n) => {
     if (n >= jobs) return;
-    if (beganAt[n] > 0) return void tally.repeats++;
+    if (beganAt[n] > 0) {
+      tally.repeats++;
+      return;
+    }
+    if (tally.ran % JOBS_PER_WEIGHING === 0) weigh();
     tally.lastAt = beganAt[n] = nowMs();
     tally.firstAt ??= tally.lastAt;
     if (++tally.ran === goal?.count) goal.resolve({ ...tally });
@@ -35,14 +41,18 @@ export function whenRan(count) {
 
 export const readBeginnings = () => [...beganAt];
 
+let peakMemoryMb = 0;
+
+/** The system's own peak is no use: a process inherits it from the one that forked it. */
+function weigh() {
+  const memoryMb = process.memoryUsage.rss() / 1e6;
+  peakMemoryMb = Math.max(peakMemoryMb, memoryMb);
+  return memoryMb;
+}
+
 export function readUsage() {
-  const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
-  return {
-    at: nowMs(),
-    cpuMs: (userCPUTime + systemCPUTime) / 1000,
-    memoryMb: process.memoryUsage.rss() / 1e6,
-    peakMemoryMb: (maxRSS * 1024) / 1e6,
-  };
+  const { user, system } = process.cpuUsage();
+  return { at: nowMs(), cpuMs: (user + system) / 1000, memoryMb: weigh(), peakMemoryMb };
 }
 
 let hold;
