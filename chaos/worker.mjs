@@ -30,16 +30,20 @@ const commands = {
     }),
   closeTill: () => void (isOpen = false),
 };
-process.on("message", async ({ id, command, argument }) => {
+async function obey({ id, command, argument }) {
   await report({ type: "answer", id, answer: await commands[command](argument) });
-});
-process.on("disconnect", () => process.exit(1));
-// The process must then end by itself, which it does only if the node has left nothing open.
-process.on("SIGTERM", async () => {
+}
+
+/** The process must then end by itself, which it does only if the node has left nothing open. */
+async function stop() {
   isOpen = false;
   await node.stop({ grace: "1s" });
   process.channel.unref();
-});
+}
+
+process.on("message", (message) => void obey(message));
+process.on("SIGTERM", () => void stop());
+process.on("disconnect", () => process.exit(1));
 await report({ type: "ready" });
 
 for (let count = 0, id = randomUUID(); isOpen; await sleep(ENQUEUE_EVERY_MS)) {
