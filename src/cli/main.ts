@@ -1,10 +1,25 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { VERSION } from "../base/version.js";
+import { demoCommand } from "./commands/demo.js";
+import { enqueueCommand } from "./commands/enqueue.js";
+import { listCommand } from "./commands/list.js";
+import { membersCommand } from "./commands/members.js";
 import { migrateCommand } from "./commands/migrate.js";
+import { pauseCommand, resumeCommand } from "./commands/pause-resume.js";
+import { cancelCommand, retryCommand } from "./commands/retry-cancel.js";
+import { runCommand } from "./commands/run.js";
+import { showCommand } from "./commands/show.js";
+import { spaceCommand } from "./commands/space.js";
+import { statusCommand } from "./commands/status.js";
 import { EXIT, fitToPrint, printError } from "./errors.js";
 
-const COMMANDS = [migrateCommand];
+const COMMANDS = {
+  "Run:": [runCommand, enqueueCommand],
+  "Look:": [statusCommand, listCommand, showCommand, membersCommand],
+  "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, spaceCommand, migrateCommand],
+  "Try it out:": [demoCommand],
+};
 
 /** Commander does not pass settings on to commands that were made apart from their parent. */
 function configure(command: Command): Command {
@@ -15,8 +30,11 @@ function configure(command: Command): Command {
 const program = new Command("watchbill")
   .description("Durable background tasks for a fleet of Node.js processes, on SQLite or PostgreSQL.")
   .version(VERSION)
+  .helpCommand(false)
   .enablePositionalOptions();
-for (const command of COMMANDS) program.addCommand(command());
+for (const [group, commands] of Object.entries(COMMANDS)) {
+  for (const command of commands) program.addCommand(command().helpGroup(group));
+}
 
 // A reader that has seen enough, such as `head`, is no failure. What is printed from then on is dropped.
 for (const stream of [process.stdout, process.stderr]) {

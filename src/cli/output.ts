@@ -19,8 +19,17 @@ export function note(text: string): void {
 }
 
 /** One line of JSON. */
+export function toJson(value: unknown): string {
+  return JSON.stringify(value ?? null, toPlainJson).replace(UNPRINTABLE, escapeCharacter);
+}
+
 export function printJson(value: unknown): void {
-  print(JSON.stringify(value ?? null, toPlainJson).replace(UNPRINTABLE, escapeCharacter));
+  print(toJson(value));
+}
+
+/** Resolves once the line has been written, and to false if nobody reads the output any more. */
+export function deliver(text: string): Promise<boolean> {
+  return new Promise((resolve) => process.stdout.write(`${text}\n`, (error) => resolve(!error)));
 }
 
 /** Prints `data` under `--json`, and otherwise what `forPeople` makes of it. */

@@ -31,6 +31,13 @@ export class Progress {
     this.#isDrawn = true;
   }
 
+  /** For one long step, of which nothing can be counted. */
+  announce(text: string): void {
+    this.clear();
+    process.stderr.write(this.#isTerminal ? text : `${text}\n`);
+    this.#isDrawn = this.#isTerminal;
+  }
+
   /** Call before printing anything else. */
   clear(): void {
     if (this.#isDrawn) process.stderr.write(CLEAR_LINE);

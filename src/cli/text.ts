@@ -51,3 +51,14 @@ export const plural = (count: number, noun: string): string => `${formatCount(co
 export function relativeTime(atMs: number, nowMs: number): string {
   return atMs > nowMs ? `in ${formatDuration(atMs - nowMs)}` : `${formatDuration(nowMs - atMs)} ago`;
 }
+
+/** Local time, as `"14:03:59"`. */
+export const timeOfDay = (atMs: number): string => new Date(atMs).toTimeString().slice(0, 8);
+
+/** `"a, b, c and 12 more"`. */
+export function nameSome(names: readonly string[], most = 6): string {
+  const shown = names.slice(0, most).map(safe).join(", ");
+  return names.length > most ? `${shown} and ${formatCount(names.length - most)} more` : shown;
+}
+
+export const heading = (text: string): string => paint("bold", text);

@@ -1,0 +1,55 @@
+import { Command } from "commander";
+import { realClock } from "../../base/clock.js";
+import { TASK_STATES } from "../../store/contract.js";
+import type { TaskSummary } from "../../tasks/task-info.js";
+import { wholeNumberFrom } from "../arguments.js";
+import { addFilterOptions, type FilterFlags, filterOf, hasFilter } from "../filter.js";
+import { type JsonFlag, jsonOption, note, report } from "../output.js";
+import { type StoreFlag, storeOption, withStore } from "../store.js";
+import { table } from "../table.js";
+import { quoted, relativeTime, safe, shorten, showValue } from "../text.js";
+import { showError, showState } from "../words.js";
+
+interface ListFlags extends StoreFlag, JsonFlag, FilterFlags {
+  readonly limit: number;
+  readonly cursor?: string;
+}
+
+const DETAIL_LENGTH = 48;
+
+export function listCommand(): Command {
+  return addFilterOptions(new Command("list").description("list tasks, newest first"), TASK_STATES)
+    .option("--limit <count>", "how many, up to 1000", wholeNumberFrom(1, 1000), 25)
+    .option("--cursor <cursor>", "go on from where the last page ended")
+    .addOption(storeOption())
+    .addOption(jsonOption())
+    .action(list);
+}
+
+async function list(flags: ListFlags): Promise<void> {
+  const { limit, cursor } = flags;
+  const page = await withStore(flags, ({ client }) => client.list({ ...filterOf(flags), limit, cursor }));
+  report(flags, { tasks: page.tasks, cursor: page.cursor ?? null }, ({ tasks }) => {
+    if (tasks.length === 0) return hasFilter(flags) ? "No task matches." : "There are no tasks.";
+    const now = realClock.wallNow();
+    const rows = tasks.map((task) => [
+      safe(task.id),
+      safe(task.name),
+      showState(task.state),
+      task.attempts,
+      relativeTime(task.createdAt.getTime(), now),
+      detailOf(task, now),
+    ]);
+    return table(["id", "name", "state", "attempts", "enqueued", "detail"], rows);
+  });
+  if (page.cursor !== undefined && !flags.json) note(`For older tasks, add --cursor ${page.cursor}`);
+}
+
+/** The one thing that is most worth knowing in each state. */
+function detailOf({ state, error, result, runAt, step, node }: TaskSummary, now: number): string {
+  if (state === "done") return result === undefined ? "" : shorten(showValue(result), DETAIL_LENGTH);
+  if (state === "running") return `on ${safe(node ?? "")}`;
+  if (state === "suspended" && step !== undefined) return `at ${shorten(quoted(step), DETAIL_LENGTH)}`;
+  if (error) return showError(error, DETAIL_LENGTH);
+  return state === "scheduled" && runAt ? `due ${relativeTime(runAt.getTime(), now)}` : "";
+}

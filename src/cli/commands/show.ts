@@ -1,0 +1,76 @@
+import { Command } from "commander";
+import { realClock } from "../../base/clock.js";
+import type { ErrorData } from "../../tasks/errors.js";
+import type { TaskInfo } from "../../tasks/task-info.js";
+import { Failure } from "../errors.js";
+import { type JsonFlag, jsonOption, report } from "../output.js";
+import { isFrame, usersStack } from "../stack.js";
+import { type StoreFlag, storeOption, withStore } from "../store.js";
+import { columns } from "../table.js";
+import { formatCount, heading, paint, quoted, relativeTime, safe, safeLines, shorten, showValue } from "../text.js";
+import { describeEntry, OBSTACLES, showState } from "../words.js";
+
+const VALUE_LENGTH = 2000;
+const HISTORY_LINES = 200;
+
+export function showCommand(): Command {
+  return new Command("show")
+    .description("show one task: its values, why it is not running, and its history")
+    .argument("<id>", "the task's id")
+    .addOption(storeOption())
+    .addOption(jsonOption())
+    .action(async (id: string, flags: StoreFlag & JsonFlag) => {
+      const task = await withStore(flags, ({ client }) => client.get(id));
+      if (!task)
+        throw new Failure(`There is no task ${quoted(id)}. One that has ended is kept only for its \`keep\` time.`);
+      report(flags, task, () => [factsOf(task), errorOf(task), historyOf(task)].filter(Boolean).join("\n\n"));
+    });
+}
+
+function factsOf(task: TaskInfo): string {
+  const { state, blockedBy, runAt } = task;
+  const text = (value: string | undefined) => value && safe(value);
+  const stored = (value: unknown) => (value === undefined ? undefined : shorten(showValue(value), VALUE_LENGTH));
+  const isTimed = runAt && (state === "scheduled" || state === "suspended");
+  const facts = {
+    id: text(task.id),
+    name: text(task.name),
+    state: showState(state) + (blockedBy ? `: ${OBSTACLES[blockedBy]}` : ""),
+    due: isTimed && `${relativeTime(runAt.getTime(), realClock.wallNow())}, at ${timestamp(runAt)}`,
+    step: text(task.step),
+    node: text(task.node),
+    key: text(task.key),
+    parent: text(task.parentId),
+    priority: task.priority !== 0 && String(task.priority),
+    version: task.version !== 1 && String(task.version),
+    attempts: String(task.attempts),
+    crashes: task.crashes > 0 && String(task.crashes),
+    input: stored(task.input),
+    meta: stored(task.meta),
+    progress: stored(task.progress),
+    result: stored(task.result),
+  };
+  return columns(Object.entries(facts).flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : [])));
+}
+
+function errorOf({ error }: TaskInfo): string | undefined {
+  if (!error) return undefined;
+  const chain: string[] = [];
+  for (let link: ErrorData | undefined = error; link; link = link.cause) {
+    const frames = usersStack(link.stack ?? "").filter(isFrame);
+    chain.push(safeLines([`${link.name}: ${link.message}`, ...frames].join("\n")));
+  }
+  const where = error.step === undefined ? "" : ` in step ${quoted(error.step)}`;
+  return `${heading(`Error${where}`)}\n${chain.join("\nCaused by ")}`;
+}
+
+function historyOf({ history }: TaskInfo): string {
+  const omitted = history.length - HISTORY_LINES;
+  return [
+    heading("History"),
+    ...(omitted > 0 ? [`(--json has ${formatCount(omitted)} earlier entries)`] : []),
+    ...history.slice(-HISTORY_LINES).map((entry) => `${paint("dim", timestamp(entry.at))}  ${describeEntry(entry)}`),
+  ].join("\n");
+}
+
+const timestamp = (at: Date): string => at.toISOString().replace("T", " ");

@@ -1,0 +1,166 @@
+import { fileURLToPath } from "node:url";
+import { sleep } from "../../base/clock.js";
+import { formatDuration } from "../../base/duration.js";
+import { randomText } from "../../base/random.js";
+import type { Counts } from "../../tasks/client-types.js";
+import { WorkerPool } from "../run/pool.js";
+import type { Session } from "../store.js";
+import { formatCount, paint, plural } from "../text.js";
+import { type Audit, Books } from "./books.js";
+import { fulfil, options } from "./orders.js";
+import { type Strike, sabotage, type Takeover } from "./saboteur.js";
+import type { Screen, WorkerView } from "./screen.js";
+
+export interface DemoParts extends Session {
+  /** The store's whole location, which may hold a password. */
+  readonly location: string;
+  readonly orders: number;
+  readonly screen: Screen;
+}
+
+export interface DemoResult extends Audit {
+  readonly demo: string;
+  readonly orders: number;
+  readonly strikes: readonly Strike[];
+  readonly takeovers: readonly Takeover[];
+}
+
+export const WORKERS = 3;
+const STEPS = 3;
+/** How long the orders would take if no worker failed. Their latency is set to fit. */
+const WORK_MS = 8000;
+const LONGEST_LATENCY_MS = 250;
+const FRAME_MS = 100;
+/** With no order shipped for this long, the rest are given up for lost. */
+const STALLED_MS = 30_000;
+
+/** One run of the demo, from placing the orders to auditing the ledger. */
+export class Demo {
+  readonly #parts: DemoParts;
+  readonly #id: string;
+  readonly #books: Books;
+  readonly #pool: WorkerPool;
+  readonly #strikes: Strike[] = [];
+  readonly #takeovers: Takeover[] = [];
+  #left: number;
+
+  constructor(parts: DemoParts) {
+    this.#parts = parts;
+    this.#left = parts.orders;
+    this.#id = randomText(parts.access.random, 8);
+    this.#books = new Books(parts.location, this.#id);
+    const file = fileURLToPath(new URL("./orders.js", import.meta.url));
+    this.#pool = new WorkerPool({ file, store: parts.location, workers: WORKERS, graceMs: 0 });
+  }
+
+  /** Rejects with the signal's reason if it aborts. */
+  async run(signal: AbortSignal): Promise<DemoResult> {
+    const { client, orders, screen } = this.#parts;
+    try {
+      await this.#books.createLedger();
+      await this.#work(signal).finally(async () => {
+        screen.closePanel();
+        await this.#stopWorkers();
+        // In a user's store, orders that were left over would wait for ever.
+        await client.cancelMany({ name: fulfil });
+      });
+      const audit = await this.#books.audit(orders);
+      return { demo: this.#id, orders, ...audit, strikes: this.#strikes, takeovers: this.#takeovers };
+    } finally {
+      await this.#books.close();
+    }
+  }
+
+  async #work(signal: AbortSignal): Promise<void> {
+    const { access, orders, screen } = this.#parts;
+    const pool = this.#pool;
+    await pool.start();
+    signal.throwIfAborted();
+    screen.event(`${WORKERS} workers are ready`);
+    pool.events.on("lost", ({ id, pid }) => {
+      if (this.#isFrozen(pid)) screen.event(paint("dim", `${id} gave no sign of life, so its supervisor killed it`));
+    });
+    const firstId = await this.#placeOrders();
+    const over = new AbortController();
+    const onStrike = (strike: Strike): void => {
+      this.#strikes.push(strike);
+      const what = strike.blow === "SIGKILL" ? paint("red", "killed") : paint("cyan", "froze");
+      screen.event(`${what} ${strike.worker} ${paint("dim", `(${strike.blow} to pid ${strike.pid})`)}`);
+    };
+    const onTakeover = (takeover: Takeover): void => {
+      this.#takeovers.push(takeover);
+      const delay = paint("bold", formatDuration(takeover.delayMs));
+      const moved = plural(takeover.orders, "order");
+      screen.event(`${paint("green", "takeover")} of its ${moved}: running again ${delay} after the signal`);
+    };
+    // To hunt the last few orders from worker to worker would make them look like the cause of the crashes.
+    const mayStrike = (): boolean => this.#left > orders / 10;
+    const saboteur = sabotage(
+      { pool, access, books: this.#books, firstId, mayStrike, onStrike, onTakeover },
+      over.signal,
+    );
+    const watcher = this.#watch(AbortSignal.any([signal, over.signal]));
+    try {
+      await Promise.race([watcher, saboteur, pool.failed]);
+    } finally {
+      over.abort();
+      await Promise.allSettled([watcher, saboteur]);
+    }
+  }
+
+  /** Gives the id of the first. */
+  async #placeOrders(): Promise<string> {
+    const { client, orders, screen } = this.#parts;
+    const demo = this.#id;
+    const latencyMs = Math.min(LONGEST_LATENCY_MS, (WORK_MS * WORKERS * options.slots) / (orders * STEPS));
+    const items = Array.from({ length: orders }, (_, index) => ({
+      id: `demo-${demo}-${index + 1}`,
+      input: { demo, number: index + 1, latencyMs: Math.round(latencyMs) },
+    }));
+    await client.enqueueMany(fulfil, items);
+    screen.event(`${plural(orders, "order")} placed`);
+    return `demo-${demo}-1`;
+  }
+
+  /** Draws the progress until every order has ended. */
+  async #watch(signal: AbortSignal): Promise<void> {
+    const { client, access, orders, screen } = this.#parts;
+    const { clock } = access;
+    let progressAt = clock.now();
+    while (this.#left > 0 && clock.now() - progressAt < STALLED_MS) {
+      const [counts, workers] = await Promise.all([client.counts({ name: fulfil }), this.#viewWorkers()]);
+      if (unfinished(counts) < this.#left) progressAt = clock.now();
+      this.#left = unfinished(counts);
+      screen.show({ shipped: Math.max(0, orders - this.#left), orders, workers });
+      await sleep(clock, FRAME_MS, signal);
+    }
+    screen.event(
+      this.#left === 0 ? "every order has ended" : `gave up waiting for the last ${formatCount(this.#left)}`,
+    );
+  }
+
+  async #viewWorkers(): Promise<WorkerView[]> {
+    const { store, calls } = this.#parts.access;
+    const { nodes } = await calls.briefly(() => store.readFleet());
+    return this.#pool.workers().map(({ id, pid, state }) => ({
+      id,
+      state: state !== "running" ? "starting" : this.#isFrozen(pid) ? "frozen" : "running",
+      orders: nodes.find((node) => node.pid === pid)?.running ?? 0,
+    }));
+  }
+
+  #isFrozen(pid: number | undefined): boolean {
+    return this.#strikes.some((strike) => strike.pid === pid && strike.blow === "SIGSTOP");
+  }
+
+  /** A frozen worker is woken, so that it can give up its lease like the others. */
+  async #stopWorkers(): Promise<void> {
+    for (const { pid, state } of this.#pool.workers()) {
+      if (state === "running" && this.#isFrozen(pid)) process.kill(pid as number, "SIGCONT");
+    }
+    await this.#pool.stop();
+  }
+}
+
+const unfinished = ({ scheduled, waiting, running, suspended }: Counts): number =>
+  scheduled + waiting + running + suspended;

@@ -1,0 +1,18 @@
+import type { StoreAccess } from "../store/access.js";
+import type { Fleet, NodeRow } from "../store/operations/fleet.js";
+import { STILL_MS } from "../takeover/lookout.js";
+
+export const readFleet = ({ store, calls }: StoreAccess): Promise<Fleet> => calls.briefly(() => store.readFleet());
+
+export type LeaseState = "live" | "stale" | "evicted";
+
+/** The last node to crash leaves its lease behind, because no peer is left to evict it. */
+export function leaseState(node: NodeRow, { now }: Fleet): LeaseState {
+  if (node.evicted !== null) return "evicted";
+  return now - node.beatAt > STILL_MS.silent ? "stale" : "live";
+}
+
+export function servedNames(fleet: Fleet): Set<string> {
+  const live = fleet.nodes.filter((node) => leaseState(node, fleet) === "live");
+  return new Set(live.flatMap(({ serves }) => serves.map(({ name }) => name)));
+}

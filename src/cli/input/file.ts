@@ -1,0 +1,77 @@
+import { createReadStream } from "node:fs";
+import { WatchbillError } from "../../base/errors.js";
+import { usageError } from "../errors.js";
+import { formatCount } from "../text.js";
+import { BadJson, itemsOfArray, nextSpan, parseSpan, type Span } from "./json.js";
+
+const MAX_MIB = 256;
+const MAX_VALUES = 1_000_000;
+const LINE_BREAK = /\r\n?|\n/g;
+
+export interface InputFile {
+  readonly name: string;
+  readonly text: string;
+}
+
+/** `-` is standard input. */
+export async function readInputFile(path: string): Promise<InputFile> {
+  const name = path === "-" ? "standard input" : path;
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  try {
+    for await (const chunk of path === "-" ? process.stdin : createReadStream(path, { highWaterMark: 2 ** 20 })) {
+      if ((bytes += chunk.length) > MAX_MIB * 2 ** 20) break;
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw usageError(`${name} cannot be read: ${(error as Error).message}.`);
+  }
+  if (bytes > MAX_MIB * 2 ** 20) throw usageError(`${name} is larger than ${MAX_MIB} MiB. Split it.`);
+  try {
+    return { name, text: new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)) };
+  } catch {
+    throw usageError(`${name} is not UTF-8 text. Save it with the encoding UTF-8, and try again.`);
+  }
+}
+
+/** Converts each value of JSON Lines or a JSON array. Whatever is refused, by `convert` too, is named by its line. */
+export function mapValues<Item>({ name, text }: InputFile, convert: (value: unknown) => Item): Item[] {
+  const items: Item[] = [];
+  let offset = 0;
+  try {
+    for (const span of valuesIn(text)) {
+      offset = span.start;
+      if (items.length === MAX_VALUES)
+        throw new BadJson(`There are more than ${formatCount(MAX_VALUES)} values. Split the file.`, offset);
+      items.push(convert(parseSpan(text, span)));
+    }
+    return items;
+  } catch (error) {
+    if (!(error instanceof BadJson || error instanceof WatchbillError)) throw error;
+    const before = text.slice(0, error instanceof BadJson ? error.offset : offset);
+    const line = (before.match(LINE_BREAK)?.length ?? 0) + 1;
+    throw usageError(`${name}, line ${line}: ${error.message}\nNothing was enqueued.`);
+  }
+}
+
+function valuesIn(text: string): Iterable<Span> {
+  const first = nextSpan(text, 0);
+  if (!first) return [];
+  if (text[first.start] !== "[") return lines(text, first);
+  // JSON Lines may hold arrays too. Then the first ends on its own line, and more follows.
+  const isOneOfMany = !spansLines(text, first.start, first.end) && nextSpan(text, first.end);
+  return isOneOfMany ? lines(text, first) : itemsOfArray(text, first.start);
+}
+
+/** A value may go on for several lines, as `jq` prints it, but each begins a line: `12 000` is not two. */
+function* lines(text: string, first: Span): Generator<Span> {
+  for (let span: Span | undefined = first; span; ) {
+    yield span;
+    const next = nextSpan(text, span.end);
+    if (next && !spansLines(text, span.end, next.start))
+      throw new BadJson("JSON Lines has one value on a line, with nothing after it, not even a comma.", next.start);
+    span = next;
+  }
+}
+
+const spansLines = (text: string, from: number, to: number): boolean => /[\r\n]/.test(text.slice(from, to));

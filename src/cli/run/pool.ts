@@ -1,0 +1,148 @@
+import { type Deferred, deferred } from "../../base/deferred.js";
+import { Emitter } from "../../base/emitter.js";
+import { hasCode } from "../../base/errors.js";
+import { messageOf } from "../../supervision/failures.js";
+import { supervisor } from "../../supervision/supervisor.js";
+import type { ChildStatus, Exit, ProcessChild } from "../../supervision/types.js";
+import { Failure } from "../errors.js";
+
+export interface PoolSettings {
+  /** An absolute path. */
+  readonly file: string;
+  readonly store: string | undefined;
+  readonly workers: number;
+  readonly graceMs: number;
+}
+
+export interface WorkerSettings extends PoolSettings {
+  readonly id: string;
+}
+
+export interface Serving {
+  readonly node: string;
+  readonly store: string;
+  readonly tasks: readonly string[];
+  readonly singletons: readonly string[];
+}
+
+export type WorkerReport =
+  ({ readonly type: "serving" } & Serving) | { readonly type: "failed"; readonly message: string };
+
+export interface PoolEvents {
+  ready: Serving & { readonly id: string; readonly pid: number };
+  /** A worker ended unasked, and will be replaced. `why` completes a sentence that begins with its name. */
+  lost: { readonly id: string; readonly pid: number | undefined; readonly why: string };
+}
+
+/** The watch thread beats every 500 ms, so a pause of 2 s makes a silence of up to 2.5 s, and must be survived. */
+const SILENCE_MS = 3200;
+/** After its grace, a node still writes outcomes and gives up its lease. */
+const HAND_BACK_MS = 8000;
+const FAILED_STARTS_TO_GIVE_UP = 5;
+
+/** The processes of `watchbill run` and of the demo. Each is one node, and is replaced when it dies or freezes. */
+export class WorkerPool {
+  readonly events = new Emitter<PoolEvents>();
+  readonly #settings: PoolSettings;
+  // Only the store can tell which task ends the processes, and it takes five crashes to be sure. So there is no limit.
+  readonly #tree = supervisor({ maxRestarts: Infinity, backoff: { initial: 100, max: 1000 } });
+  /** By worker, the last word of its present life. */
+  readonly #reports = new Map<string, WorkerReport>();
+  readonly #failed: Deferred<never> = deferred();
+  readonly #everReady = new Set<string>();
+  #failedStarts = 0;
+  #isStopping = false;
+  #killed = 0;
+
+  constructor(settings: PoolSettings) {
+    this.#settings = settings;
+    this.#failed.promise.catch(() => {});
+    this.#tree.on("message", ({ id, message }) => {
+      // A handler may call `process.send` too.
+      const report = message as WorkerReport | null;
+      if (!this.#reports.has(id) && (report?.type === "serving" || report?.type === "failed"))
+        this.#reports.set(id, report);
+    });
+    this.#tree.on("ready", ({ id, pid }) => {
+      const { node, store, tasks, singletons } = this.#reports.get(id) as Serving;
+      this.#everReady.add(id);
+      this.#failedStarts = 0;
+      this.events.emit("ready", { id, pid: pid as number, node, store, tasks, singletons });
+    });
+    this.#tree.on("exit", (exit) => this.#onExit(exit));
+  }
+
+  /** Rejects if a worker's first start fails, or if none is left and replacements keep failing. It never resolves. */
+  get failed(): Promise<never> {
+    return this.#failed.promise;
+  }
+
+  /** One worker goes first, so that a file which cannot run says so once. */
+  async start(): Promise<void> {
+    const [first, ...others] = Array.from({ length: this.#settings.workers }, (_, index) => `worker-${index + 1}`);
+    try {
+      await this.#tree.start();
+      await this.#tree.add(this.#child(first as string));
+      await Promise.all(others.map((id) => this.#tree.add(this.#child(id))));
+    } catch (error) {
+      if (hasCode(error, "CHILD_FAILED")) return this.failed;
+      if (!hasCode(error, "STOPPED")) throw error;
+    }
+  }
+
+  workers(): ChildStatus[] {
+    return this.#tree.children();
+  }
+
+  /** Drains all workers at once, and gives how many had to be killed instead. */
+  async stop(): Promise<number> {
+    this.#isStopping = true;
+    await this.#tree.stop({ together: true });
+    return this.#killed;
+  }
+
+  /** Cuts a `stop` short. */
+  kill(): void {
+    for (const { id } of this.workers()) this.#tree.kill(id);
+  }
+
+  #child(id: string): ProcessChild {
+    const { graceMs } = this.#settings;
+    return {
+      id,
+      process: new URL("./worker.js", import.meta.url),
+      // Not as arguments, which anybody on the machine can read: the store's URL may hold a password.
+      env: { WATCHBILL_WORKER: JSON.stringify({ ...this.#settings, id } satisfies WorkerSettings) },
+      execArgv: process.execArgv.filter((flag) => !flag.startsWith("--inspect")),
+      waitForReady: true,
+      heartbeat: { timeout: SILENCE_MS, manual: true },
+      stopTimeout: graceMs + HAND_BACK_MS,
+    };
+  }
+
+  #onExit(exit: Exit): void {
+    const { id, pid } = exit;
+    const report = this.#reports.get(id);
+    this.#reports.delete(id);
+    if (this.#isStopping) {
+      if (report?.type === "serving" && (exit.reason !== "stopped" || exit.code !== 0)) this.#killed++;
+      return;
+    }
+    if (report?.type === "serving") return this.events.emit("lost", { id, pid, why: howItEnded(exit) });
+    const message = report?.message ?? `${this.#settings.file} did not finish starting: ${whyNotStarted(exit)}.`;
+    const isHopeless =
+      ++this.#failedStarts >= FAILED_STARTS_TO_GIVE_UP && this.workers().every(({ state }) => state !== "running");
+    if (isHopeless || !this.#everReady.has(id)) this.#failed.reject(new Failure(message));
+    else this.events.emit("lost", { id, pid, why: `could not start: ${message}` });
+  }
+}
+
+function howItEnded({ reason, signal, code, error }: Exit): string {
+  if (reason === "hung") return "was frozen, or blocked past a task's timeout, and has been killed";
+  if (error !== undefined) return `crashed: ${messageOf(error)}`;
+  return signal === undefined ? `exited with code ${code}` : `was ended by ${signal}`;
+}
+
+function whyNotStarted(exit: Exit): string {
+  return exit.reason === "hung" ? "it was not ready after a minute" : `its process ${howItEnded(exit)}`;
+}

@@ -1,0 +1,52 @@
+import { pathToFileURL } from "node:url";
+import { inspect } from "node:util";
+import { createJiti } from "jiti";
+import type { StartOptions } from "../../node/options.js";
+import { isTask, planOf } from "../../tasks/plan.js";
+import { isSingleton, type Singleton } from "../../tasks/singleton.js";
+import type { TaskRef } from "../../tasks/types.js";
+import { Failure } from "../errors.js";
+import { usersStack } from "../stack.js";
+
+export type TaskFile = StartOptions & { tasks: TaskRef[]; singletons: Singleton[] };
+
+/** The options for `start` that a file's exports amount to. */
+export async function loadTaskFile(path: string): Promise<TaskFile> {
+  const exported = await importFile(path);
+  const options = (exported.options ?? {}) as StartOptions;
+  if (typeof options !== "object" || Array.isArray(options)) {
+    throw new Failure(`The export \`options\` of ${path} must be an object of options for \`start\`.`);
+  }
+  const candidates = [...new Set([...Object.values(exported), options.tasks, options.singletons].flatMap(unpack))];
+  const defined = candidates.filter(isTask);
+  // A task with no handler is only a name to enqueue by.
+  const tasks = defined.filter((task) => planOf(task).handler);
+  const singletons = candidates.filter(isSingleton);
+  if (tasks.length + singletons.length > 0) return { ...options, tasks, singletons };
+  const remedy = defined[0]
+    ? `Its task "${planOf(defined[0]).name}" has no handler: export what \`.handle(fn)\` returns.`
+    : 'Export a task or a singleton, as in: export const greet = task("greet", async (name) => …)';
+  throw new Failure(`${path} exports nothing to run. ${remedy}`);
+}
+
+/** Tasks may also be gathered in an array or an object, as by `export default { a, b }` or `export * as mail`. */
+function unpack(value: unknown): unknown[] {
+  if (typeof value !== "object" || value === null || isTask(value) || isSingleton(value)) return [value];
+  const prototype: unknown = Object.getPrototypeOf(value);
+  return Array.isArray(value) || prototype === null || prototype === Object.prototype ? Object.values(value) : [];
+}
+
+async function importFile(path: string): Promise<Record<string, unknown>> {
+  try {
+    const exported = await createJiti(pathToFileURL(path).href, { tsconfigPaths: true }).import(path);
+    return Object(exported);
+  } catch (error) {
+    throw new Failure(`${path} could not be loaded.\n${describe(error)}`);
+  }
+}
+
+function describe(error: unknown): string {
+  const text = usersStack(error instanceof Error ? (error.stack ?? error.message) : inspect(error)).join("\n");
+  const lacksLibrary = /Cannot find (module|package) 'watchbill'/.test(text);
+  return lacksLibrary ? `${text}\nRun \`npm install watchbill\` in the file's project.` : text;
+}
