@@ -1,6 +1,9 @@
 // What the demo's workers run: an ordinary task file.
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Run, type StartOptions, sql, task } from "../../index.js";
+import type { StartOptions } from "../../node/options.js";
+import { sql } from "../../store/statements.js";
+import { task } from "../../tasks/task.js";
+import type { Run } from "../../tasks/types.js";
 
 export interface Order {
   /** Tells this demo's orders from those of earlier ones on the same store. */

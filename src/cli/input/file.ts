@@ -48,15 +48,17 @@ export function mapValues<Item>({ name, text }: InputFile, convert: (value: unkn
     return items;
   } catch (error) {
     if (!(error instanceof BadJson || error instanceof WatchbillError)) throw error;
-    const before = text.slice(0, error instanceof BadJson ? error.offset : offset);
-    const line = (before.match(LINE_BREAK)?.length ?? 0) + 1;
-    throw usageError(`${name}, line ${line}: ${error.message}\nNothing was enqueued.`);
+    const lineAt = (at: number): number => (text.slice(0, at).match(LINE_BREAK)?.length ?? 0) + 1;
+    const [first, last] = (error instanceof BadJson ? [error.start, error.offset] : [offset, offset]).map(lineAt);
+    const where = first === last ? `line ${first}` : `lines ${first} to ${last}`;
+    throw usageError(`Nothing was enqueued. ${name}, ${where}: ${error.message}`);
   }
 }
 
 function valuesIn(text: string): Iterable<Span> {
   const first = nextSpan(text, 0);
-  if (!first) return [];
+  // More often than not, that is what a failed export leaves.
+  if (!first) throw new BadJson("It is empty. For no tasks, give [].", 0);
   if (text[first.start] !== "[") return lines(text, first);
   // JSON Lines may hold arrays too. Then the first ends on its own line, and more follows.
   const isOneOfMany = !spansLines(text, first.start, first.end) && nextSpan(text, first.end);

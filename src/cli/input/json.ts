@@ -6,21 +6,26 @@ import { shorten } from "../text.js";
 export interface Span {
   readonly start: number;
   readonly end: number;
+  readonly isUnclosed?: boolean;
 }
 
 export class BadJson extends Error {
   /** Where the trouble is, as nearly as is known. */
   readonly offset: number;
+  /** Where the value that has it begins. */
+  readonly start: number;
 
-  constructor(message: string, offset: number) {
+  constructor(message: string, offset: number, start = offset) {
     super(message);
     this.offset = offset;
+    this.start = start;
   }
 }
 
 const STRING = /"[^"\\\r\n]*(?:\\.[^"\\\r\n]*)*"?/.source;
 const TOKEN = new RegExp(`${STRING}|[[\\]{},]|[^ \\t\\r\\n"[\\]{},]+`, "g");
 const STRING_OR_NUMBER = new RegExp(`${STRING}|-?\\d[\\d.eE+-]*`, "g");
+const STRING_OR_WORD = new RegExp(`${STRING}|[^ \\t\\r\\n"[\\]{},:]+`, "g");
 const MAY_BE_INEXACT = /\d{16}|\d[eE]/;
 
 /** The next value or punctuation mark from `from` on. A value that never closes runs to the end of the text. */
@@ -34,7 +39,7 @@ export function nextSpan(text: string, from: number): Span | undefined {
     else if (token[0] === "]" || token[0] === "}") depth--;
     if (depth <= 0) return { start, end: TOKEN.lastIndex };
   }
-  return start === undefined ? undefined : { start, end: text.length };
+  return start === undefined ? undefined : { start, end: text.length, isUnclosed: true };
 }
 
 /** The items of the array that opens at `start`, after which the text must end. */
@@ -57,19 +62,46 @@ export function* itemsOfArray(text: string, start: number): Generator<Span> {
   if (rest) throw new BadJson("There is more after the end of the array. Give one array, or JSON Lines.", rest.start);
 }
 
-export function parseSpan(text: string, { start, end }: Span = { start: 0, end: text.length }): unknown {
-  const source = text.slice(start, end);
+export function parseSpan(text: string, span: Span = { start: 0, end: text.length }): unknown {
+  const source = text.slice(span.start, span.end);
   let value: unknown;
   try {
     value = JSON.parse(source);
   } catch (error) {
-    const reason = (error as Error).message.replace(/( in JSON)? at position.*|, (\.\.\.)?".*| is not valid JSON/s, "");
-    const firstLine = shorten(source.slice(0, 100).split(/[\r\n]/)[0] as string, 60);
-    const why = reason.startsWith('"') ? "" : ` (${reason})`;
-    throw new BadJson(`This is not valid JSON${why}: ${firstLine}`, start);
+    throw explain(error as Error, source, span);
   }
-  if (MAY_BE_INEXACT.test(source)) refuseInexactNumbers(source, start);
+  if (MAY_BE_INEXACT.test(source)) refuseInexactNumbers(source, span.start);
   return value;
+}
+
+function explain({ message }: Error, source: string, { start, isUnclosed }: Span): BadJson {
+  if (isUnclosed)
+    return new BadJson(`This is not valid JSON (a bracket or a quote is not closed): ${near(source, 0)}`, start);
+  const position = Number(/ at position (\d+)/.exec(message)?.[1] ?? findStrayWord(source));
+  const reason = message.replace(/( in JSON)? at position.*|, (\.\.\.)?".*|^".*/s, "");
+  return new BadJson(
+    `This is not valid JSON${reason && ` (${reason})`}: ${near(source, position)}`,
+    start + position,
+    start,
+  );
+}
+
+/** `JSON.parse` gives no position for a word that it does not know, such as `NaN`. */
+function findStrayWord(source: string): number {
+  for (const { 0: word, index } of source.matchAll(STRING_OR_WORD)) {
+    if (!/^(["\d]|-\d|(true|false|null)$)/.test(word)) return index;
+  }
+  return 0;
+}
+
+/** The part of one line around a position. */
+function near(source: string, position: number): string {
+  const before = source
+    .slice(Math.max(0, position - 40), position)
+    .split(/[\r\n]/)
+    .at(-1);
+  const after = source.slice(position, position + 80).split(/[\r\n]/)[0];
+  return shorten(`${before}${after}`.trim(), 70);
 }
 
 function refuseInexactNumbers(source: string, start: number): void {
