@@ -7,6 +7,9 @@ export type Dialect = "sqlite" | "postgres";
 /** Columns arrive in camelCase. */
 export type Row = Record<string, unknown>;
 
+/** Rows that are copied from one object all have its shape, which is much faster to fill and to read. */
+export const emptyRowOf = (columns: readonly string[]): Row => Object.fromEntries(columns.map((name) => [name, null]));
+
 export interface RoundTrip {
   readonly queries: readonly Query<unknown>[];
   /** Whether the commit may travel along. Anything yielded later runs in a new transaction. */

@@ -1,5 +1,5 @@
 import type { Connection as Wire, FieldDef, Submittable } from "pg";
-import { camelCase, type Row } from "../query.js";
+import { camelCase, emptyRowOf, type Row } from "../query.js";
 
 export interface WireStatement {
   readonly text: string;
@@ -38,7 +38,6 @@ export class Pipeline implements Submittable {
   readonly #results: Row[][] = [];
   #rows: Row[] = [];
   #columns: Column[] | undefined;
-  /** Rows that are copied from one object all have its shape, which is many times faster to fill and to read. */
   #emptyRow: Row = {};
   #parseError: Error | undefined;
 
@@ -73,7 +72,7 @@ export class Pipeline implements Submittable {
   handleRowDescription({ fields }: { fields: FieldDef[] }): void {
     const columnOf = this.#statements[this.#results.length]?.columnOf;
     this.#columns = columnOf && fields.map(columnOf);
-    this.#emptyRow = { ...Object.fromEntries(this.#columns?.map(({ name }) => [name, null]) ?? []) };
+    this.#emptyRow = emptyRowOf(this.#columns?.map(({ name }) => name) ?? []);
   }
 
   handleDataRow({ fields }: { fields: (string | null)[] }): void {

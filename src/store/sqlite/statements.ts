@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import type { Database as Handle, Statement as Prepared } from "better-sqlite3";
-import { camelCase, type Query, type Row, STORE_TIME, type Statement, toSqlite } from "../query.js";
+import { camelCase, emptyRowOf, type Query, type Row, STORE_TIME, type Statement, toSqlite } from "../query.js";
 
 const MAX_PREPARED = 500;
 
@@ -46,8 +46,7 @@ export class Statements {
             .columns()
             .map(({ name }) => camelCase(name))
         : [];
-      // Rows that are copied from one object all have its shape, which is many times faster to fill and to read.
-      return { prepared, columns, emptyRow: { ...Object.fromEntries(columns.map((name) => [name, null])) } };
+      return { prepared, columns, emptyRow: emptyRowOf(columns) };
     });
     if (columns.length === 0) return prepared.run(values) && [];
     return (prepared.all(values) as unknown[][]).map((fields) => {

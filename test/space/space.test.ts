@@ -1,0 +1,158 @@
+import { expect, test } from "vitest";
+import { ANY } from "watchbill";
+import { supervised } from "watchbill/supervision";
+import { encodeTuple } from "../../src/space/tuple.js";
+import { writeTuple } from "../../src/store/operations/tuples.js";
+import { aborted, connectClient, nodeOnNewStore, startNode } from "../support/nodes.js";
+import { openStore } from "../support/open-store.js";
+import { newStore, onBothStores } from "../support/stores.js";
+
+onBothStores((kind) => {
+  const newClient = async () => connectClient(await newStore(kind));
+
+  test("a pattern matches by length, place, type and value, oldest first, within its own space", async () => {
+    const client = await newClient();
+    const space = client.space();
+    const tuples = [
+      ["a", 1],
+      ["a", "1"],
+      ["a", null],
+      ["b", 1],
+      ["a", 1, 1],
+      ["a", { x: 1n, y: new Date(0) }],
+      ["a", 1],
+    ];
+    for (const tuple of tuples) await space.write(tuple);
+    await client.space("elsewhere").write(["a", 1]);
+    const found = async (pattern) =>
+      (await space.readAll(pattern)).map((tuple) =>
+        tuples.findIndex(
+          (other) => expect.objectContaining(other).asymmetricMatch(tuple) && other.length === tuple.length,
+        ),
+      );
+    expect(await found(["a", 1])).toEqual([0, 0]);
+    expect(await found(["a", null])).toEqual([2]);
+    expect(await found([ANY, 1])).toEqual([0, 3, 0]);
+    expect(await found([ANY, ANY, ANY])).toEqual([4]);
+    expect(await space.tryRead(["a", { y: new Date(0), x: 1n }])).toEqual(tuples[5]);
+    expect(await space.readAll([ANY, ANY], { limit: 2 })).toEqual(tuples.slice(0, 2));
+    expect([await space.tryRead([1, "a"]), await space.tryTake(["c", ANY])]).toEqual([undefined, undefined]);
+    await expect(space.write(["a", ANY])).rejects.toThrow("`ANY` belongs in patterns");
+  });
+
+  test("a take is a loan: hidden until it is released or runs out, and gone once acknowledged", async () => {
+    const space = (await newClient()).space();
+    for (const n of [1, 2]) await space.write(["job", n]);
+    const first = await space.take(["job", ANY]);
+    expect([first.tuple, await space.readAll(["job", ANY])]).toEqual([["job", 1], [["job", 2]]]);
+    await first.release();
+    const brief = await space.take(["job", ANY], { hold: 50 });
+    const again = await space.take(["job", 1]);
+    await expect(brief.ack()).rejects.toMatchObject({ code: "LEASE_LOST" });
+    await brief.release();
+    await again.ack();
+    await again.ack();
+    expect(await space.readAll(["job", ANY])).toEqual([["job", 2]]);
+  });
+
+  test("a node's loan returns when the node goes", async () => {
+    const { node, store } = await nodeOnNewStore(kind, {});
+    const space = connectClient(store).space();
+    await space.write(["job"]);
+    await node.space().take(["job"]);
+    expect(await space.tryRead(["job"])).toBeUndefined();
+    await node.stop();
+    expect(await space.tryRead(["job"])).toEqual(["job"]);
+  });
+
+  test("waiters wake for a write, time out, and consume nothing once cancelled", async () => {
+    const store = await newStore(kind);
+    const [space, writer] = [connectClient(store).space(), connectClient(store).space()];
+    expect([await space.read(["x"], { timeout: 20 }), await space.take(["x"], { timeout: 0 })]).toEqual([
+      undefined,
+      undefined,
+    ]);
+    const reading = space.read(["x"]);
+    await writer.write(["x"]);
+    expect(await reading).toEqual(["x"]);
+    const controller = new AbortController();
+    const taking = space.take(["x"], { signal: controller.signal });
+    controller.abort(new Error("never mind"));
+    await expect(taking).rejects.toThrow("never mind");
+    expect((await writer.take(["x"], { timeout: "10s" }))?.tuple).toEqual(["x"]);
+  });
+
+  test("a watcher sees writes, takes and expiries in order, with no node running", async () => {
+    const space = (await newClient()).space();
+    await space.write(["job", "before"]);
+    const events = space.watch(["job", ANY]);
+    await space.write(["job", "taken"]);
+    await space.write(["other", 1]);
+    await (await space.take(["job", "taken"])).ack();
+    await space.write(["job", "fleeting"], { ttl: 30 });
+    const seen: string[] = [];
+    for await (const { type, tuple } of events) if (seen.push(`${type} ${String(tuple[1])}`) === 4) break;
+    expect(seen).toEqual(["write taken", "take taken", "write fleeting", "expire fleeting"]);
+    expect(await space.readAll(["job", ANY])).toEqual([["job", "before"]]);
+  });
+
+  test("`stop` ends a wait", async () => {
+    const client = await newClient();
+    const waiting = expect(client.space().take(["never"])).rejects.toMatchObject({ code: "STOPPED" });
+    await client.stop();
+    await waiting;
+  });
+
+  test("a full space refuses a write, and a repeated write adds nothing", async () => {
+    const place = await newStore(kind);
+    const { database } = openStore(place.location);
+    const rooms = new Map();
+    const write = (id) =>
+      database.run(
+        () =>
+          writeTuple(
+            { id, space: "default", ...encodeTuple("default", [id]), ttlMs: undefined, replace: undefined },
+            rooms,
+            2,
+          ),
+        { lane: "client", access: "write" },
+      );
+    for (const id of ["a", "a", "b"]) await write(id);
+    await expect(write("c")).rejects.toMatchObject({ code: "SPACE_FULL" });
+    expect(await connectClient(place).space().readAll([ANY])).toEqual([["a"], ["b"]]);
+  });
+
+  test("each node's beat reads as a tuple in the system space", async () => {
+    const store = await newStore(kind);
+    const system = connectClient(store).space("system");
+    const node = await startNode(store);
+    expect(await system.read(["beat", node.id, ANY, ANY])).toEqual([
+      "beat",
+      node.id,
+      expect.any(Number),
+      expect.any(Date),
+    ]);
+    await expect(system.write(["beat"])).rejects.toThrow("can only be read");
+    for await (const { type } of system.watch(["beat", ANY, ANY, ANY])) {
+      if (type === "expire") break;
+      await node.stop();
+    }
+    expect(await system.readAll(["beat", ANY, ANY, ANY])).toEqual([]);
+  });
+
+  test("a supervised worker has one heartbeat tuple, until it stops", async () => {
+    const client = await newClient();
+    const pattern = ["heartbeat", "crew", "worker", ANY];
+    const heartbeats = client.space("heartbeats");
+    const events = heartbeats.watch(pattern);
+    const crew = supervised(client, {
+      name: "crew",
+      children: [{ id: "worker", heartbeat: { interval: 20, timeout: "20s" }, run: ({ signal }) => aborted(signal) }],
+    });
+    await crew.start();
+    for (let beats = 0; beats < 3; beats++) expect((await events.next()).value.type).toBe("write");
+    expect(await heartbeats.readAll(pattern)).toHaveLength(1);
+    await crew.stop();
+    await expect.poll(() => heartbeats.readAll(pattern)).toEqual([]);
+  });
+});

@@ -1,0 +1,150 @@
+import pg from "pg";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { PLAIN, takeNext } from "../../src/store/operations/claim.js";
+import { writeSteps } from "../../src/store/operations/steps.js";
+import { openStore, stepRecord } from "../support/open-store.js";
+import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+
+onBothStores((kind) => {
+  async function fleet() {
+    const opened = openStore((await newStore(kind)).location);
+    await opened.join("a");
+    await opened.join("b");
+    return opened;
+  }
+
+  test("an eviction holds only if the counter has not moved, and then beats and claims are refused", async () => {
+    const { store, enqueue, claim } = await fleet();
+    await enqueue("t");
+    expect(await store.beat("a")).toBe(true);
+    expect(await store.markEvicted({ id: "a", beat: 0, grounds: "silent", by: "b" })).toBe(false);
+    expect(await store.markEvicted({ id: "a", beat: 1, grounds: "silent", by: "b" })).toBe(true);
+    expect(await store.beat("a")).toBe(false);
+    expect(await claim("a")).toEqual([]);
+    expect(await store.freeEvicted("a")).toMatchObject({ grounds: "silent", finished: true });
+    expect((await store.readLeases()).leases.map(({ id }) => id)).toEqual(["b"]);
+    expect(await store.beat("a")).toBe(false);
+  });
+
+  test("a live node's tasks cannot be freed", async () => {
+    const { store, enqueue, claim } = await fleet();
+    await enqueue("t");
+    await claim("a");
+    expect(await store.freeEvicted("a")).toEqual({ tasks: [], finished: false });
+    expect(await store.readHolds("a")).toHaveLength(1);
+  });
+
+  test("a task is a suspect after two crashes and dead after five, unless it records a step", async () => {
+    const { store, join, enqueue, claim, evict } = await fleet();
+    await enqueue("t");
+    let nodes = 0;
+    const crash = async (recordsStep = false) => {
+      const owner = `n${nodes++}`;
+      await join(owner);
+      const [plain] = await claim(owner);
+      const task =
+        plain ?? (await store.claim({ owner, slots: 1, wanted: [], suspects: [{ name: "job", version: 1 }] })).tasks[0];
+      if (recordsStep) await store.recordSteps([stepRecord(task, owner)]);
+      await evict(owner);
+      const { state, crashes } = (await store.readTask("t"))?.task ?? {};
+      return `${plain ? "plain" : "suspect"} ${state} ${crashes}`;
+    };
+    const seen = [
+      await crash(),
+      await crash(),
+      await crash(),
+      await crash(true),
+      await crash(),
+      await crash(),
+      await crash(),
+      await crash(),
+    ];
+    expect(seen).toEqual([
+      "plain waiting 1",
+      "plain waiting 2",
+      "suspect waiting 3",
+      "suspect waiting 1",
+      "plain waiting 2",
+      "suspect waiting 3",
+      "suspect waiting 4",
+      "suspect dead 5",
+    ]);
+  });
+
+  test("a hand-back and a crash before a task's turn cost it nothing, and it is not taken ahead again", async () => {
+    const { store, join, enqueue, claim, evict } = await fleet();
+    await enqueue("started", "ahead");
+    expect(await claim("a", 1, 1)).toHaveLength(2);
+    await evict("a");
+    const crashes = async (id) => (await store.readTask(id))?.task.crashes;
+    expect([await crashes("started"), await crashes("ahead")]).toEqual([1, 0]);
+    expect((await claim("b", 1, 1)).map(({ id }) => id)).toEqual(["started"]);
+    await evict("b", "left");
+    await join("c");
+    expect((await claim("c"))[0]).toMatchObject({ id: "started", crashes: 1, attempts: 2, fence: 3 });
+  });
+
+  test("history covers the latest 50 claims", async () => {
+    const { store, enqueue, claim } = await fleet();
+    await enqueue("t");
+    for (let round = 0; round < 60; round++) {
+      const [task] = await claim("a");
+      await store.finish([{ task, kind: "failed", error: "{}", delayMs: 0 }]);
+      await store.wakeDue();
+    }
+    const fences = (await store.readTask("t"))?.events.map(({ fence }) => fence) ?? [];
+    expect([Math.min(...fences), fences.length]).toEqual([11, 50]);
+  });
+
+  test("nodes that claim together never get the same task", async () => {
+    const { enqueue, claim } = await fleet();
+    await enqueue(...Array.from({ length: 400 }, (_, index) => `t${index}`));
+    const drain = async (owner) => {
+      const ids: string[] = [];
+      for (let tasks = await claim(owner, 7); tasks.length > 0; tasks = await claim(owner, 7))
+        ids.push(...tasks.map(({ id }) => id));
+      return ids;
+    };
+    const ids = (await Promise.all(["a", "b", "a", "b"].map(drain))).flat();
+    expect([ids.length, new Set(ids).size]).toEqual([400, 400]);
+  });
+});
+
+describe.skipIf(!postgresUrl)("postgres, with a statement left uncommitted", () => {
+  async function inFlight(location, query, name = "frozen") {
+    const client = new pg.Client({ connectionString: location, application_name: name });
+    client.on("error", () => {});
+    await client.connect();
+    onTestFinished(() => client.end());
+    await client.query("begin");
+    await client.query(query.render("postgres"));
+    return client;
+  }
+
+  test("a claim in flight keeps its lease from being deleted, but not from beating", async () => {
+    const { location } = await newStore("postgres");
+    const { store, join, enqueue, evict } = openStore(location);
+    await join("a");
+    await enqueue("t");
+    const claiming = await inFlight(location, takeNext("a", { name: "job", version: 1 }, PLAIN, 1));
+    expect(await store.beat("a")).toBe(true);
+    expect(await evict("a")).toMatchObject({ tasks: [], finished: false });
+    await claiming.query("commit");
+    expect(await store.freeEvicted("a")).toMatchObject({ tasks: [{ id: "t" }], finished: true });
+  });
+
+  test("a step in flight keeps its task from moving until its transaction is ended", async () => {
+    const { location } = await newStore("postgres");
+    const frozen = openStore(location, "frozen");
+    const { store, evict } = openStore(location);
+    await frozen.join("a");
+    await frozen.enqueue("t");
+    const [task] = await frozen.claim("a");
+    const stepping = await inFlight(location, writeSteps([stepRecord(task, "s")])[0], "watchbill frozen");
+    expect(await evict("a")).toMatchObject({ tasks: [], finished: false });
+    await store.endTransactions("a");
+    await expect.poll(async () => (await store.freeEvicted("a")).finished).toBe(true);
+    await expect(stepping.query("commit")).rejects.toThrow();
+    expect(await store.readTask("t")).toMatchObject({ task: { state: "waiting" }, steps: [] });
+  });
+});

@@ -1,0 +1,35 @@
+import { onTestFinished } from "vitest";
+import { realClock } from "../../src/base/clock.js";
+import { realRandom } from "../../src/base/random.js";
+import { DEFAULTS } from "../../src/store/contract.js";
+import { openDatabase } from "../../src/store/open.js";
+import { createStore } from "../../src/store/store.js";
+
+/** The store's contract itself, with no engine on top. */
+export function openStore(location, tag = "test") {
+  const database = openDatabase({ location, tag, migrate: true, role: "client", clock: realClock, random: realRandom });
+  onTestFinished(() => database.close());
+  const store = createStore(database);
+  const declaration = { ...DEFAULTS, name: "job", version: 1, hasOnDead: false, hasCron: false };
+  return {
+    database,
+    store,
+    join: (id) =>
+      store.join(
+        { id, tag, host: "here", pid: 1, machine: null, born: null, address: null, pooled: false, serves: [] },
+        [declaration],
+      ),
+    enqueue: (...ids) => store.enqueueAll({ name: "job", tasks: ids.map(newTask) }),
+    claim: async (owner, slots = 1, ahead = 0) =>
+      (await store.claim({ owner, slots, suspects: [], wanted: [{ name: "job", version: 1, ahead }] })).tasks,
+    async evict(id, grounds: "gone" | "left" = "gone") {
+      await store.markEvicted({ id, grounds, by: "test" });
+      return store.freeEvicted(id);
+    },
+  };
+}
+
+export const newTask = (id) => ({ id, nonce: Math.floor(Math.random() * 2 ** 31), priority: 0, input: "null" });
+
+export const stepRecord = (task, name, extra = {}) =>
+  ({ task, name, kind: "step", status: "done", value: "1", failures: 0, position: 0, ...extra }) as const;

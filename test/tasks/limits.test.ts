@@ -1,0 +1,199 @@
+import { expect, test } from "vitest";
+import { PermanentError, RetryAfterError, task } from "watchbill";
+import { degradation } from "watchbill/resilience";
+import { connectClient, gate, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
+import { newStore, onBothStores } from "../support/stores.js";
+
+const key = (input: string) => input[0];
+const items = (...inputs) => inputs.map((input) => ({ input, id: input }));
+
+onBothStores((kind) => {
+  test("`concurrency` holds across nodes, and says why the rest wait", async () => {
+    const finish = gate();
+    const limited = task("limited", { concurrency: 2 }, () => finish.opened as Promise<void>);
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [limited], slots: 1 });
+    await startNode(store, { tasks: [limited] });
+    await node.enqueueMany(limited, items("a", "b", "c", "d"));
+    await expect.poll(async () => (await node.get("d"))?.blockedBy).toBe("concurrency");
+    expect(await node.counts()).toMatchObject({ running: 2, waiting: 2 });
+    finish.open();
+    await expect.poll(async () => (await node.counts()).done).toBe(4);
+  });
+
+  test("a limit of one keeps a key's order through retries, also for tasks that were enqueued by name", async () => {
+    const order: string[] = [];
+    const ordered = task(
+      "ordered",
+      { key, concurrencyPerKey: 1, backoff: { initial: 100, jitter: 0 } },
+      (input, run) => {
+        order.push(input);
+        if (input === "a1" && run.attempt < 3) throw new Error("not yet");
+      },
+    );
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    await client.enqueueMany("ordered", items("a1", "a2", "b1"));
+    await client.enqueueMany(ordered, [...items("a3", "b2"), { input: "a4", id: "a4", priority: 9 }]);
+    await Promise.all([1, 2].map(() => startNode(store, { tasks: [ordered] })));
+    await client.result("a4");
+    expect(order.filter((input) => key(input) === "a")).toEqual(["a1", "a1", "a1", "a2", "a3", "a4"]);
+    expect(order.indexOf("b2")).toBeLessThan(order.indexOf("a2"));
+  });
+
+  test("keys take turns, so a backlog starves nobody", async () => {
+    const order: string[] = [];
+    const shared = task("shared", { key }, (input) => void order.push(key(input)));
+    const store = await newStore(kind);
+    await connectClient(store).enqueueMany(
+      shared,
+      ["a", "b", "c"].flatMap((tenant) => Array.from({ length: tenant === "a" ? 200 : 3 }, () => ({ input: tenant }))),
+    );
+    await startNode(store, { tasks: [shared], slots: 1 });
+    await expect.poll(() => order.length).toBe(206);
+    expect(order.slice(0, 10).join("")).toBe("abcabcabca");
+  });
+
+  test("tasks that cannot run are not read by a claim", async () => {
+    const busy = gate();
+    const shared = task("shared", { key, concurrencyPerKey: 1 }, (input) =>
+      input === "a" ? (busy.opened as Promise<void>) : undefined,
+    );
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [shared] });
+    await node.enqueueMany(
+      shared,
+      Array.from({ length: 6000 }, (_, index) =>
+        index % 2 ? { input: "a" } : { input: String.fromCharCode(200 + index), delay: "1d" },
+      ),
+    );
+    await node.result((await node.enqueue(shared, "b")).id);
+    // Claims look only at open lanes, and none is left.
+    await expect
+      .poll(() => store.query("select key from watchbill.lanes union all select key from watchbill.nudges"))
+      .toEqual([]);
+    expect(await node.counts()).toMatchObject({ running: 1, waiting: 2999, scheduled: 3000 });
+  });
+
+  test("no window of a throttle gets more than its share", async () => {
+    const rate = { per: 200 };
+    const throttled = task(
+      "throttled",
+      { key, throttle: { max: 6, ...rate }, throttlePerKey: { max: 4, ...rate } },
+      () => {},
+    );
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [throttled] });
+    await startNode(store, { tasks: [throttled] });
+    await node.enqueueMany(
+      throttled,
+      Array.from({ length: 24 }, (_, index) => ({ input: index < 16 ? "a" : "b" })),
+    );
+    await expect.poll(async () => (await node.counts()).done).toBe(24);
+    const { tasks } = await node.list();
+    const busiestWindow = (some) =>
+      Math.max(
+        ...some.map(
+          (first) =>
+            some.filter(({ startedAt }) => startedAt >= first.startedAt && startedAt - first.startedAt < 150).length,
+        ),
+      );
+    expect(busiestWindow(tasks)).toBeLessThanOrEqual(6);
+    expect(busiestWindow(tasks.filter((one) => one.key === "a"))).toBeLessThanOrEqual(4);
+  });
+
+  test("RetryAfterError spends no retry, and holds back its key alone", async () => {
+    const polite = task("polite", { key, retries: 0 }, (input, run) =>
+      run.step("call", () => {
+        if (input === "a1" && run.attempt < 3)
+          throw new RetryAfterError(run.attempt === 1 ? 1 : new Date(Date.now() + 3_600_000));
+      }),
+    );
+    const { node } = await nodeOnNewStore(kind, { tasks: [polite] });
+    await node.enqueueMany(polite, items("a1"));
+    await expect
+      .poll(() => node.get("a1"))
+      .toMatchObject({ state: "scheduled", attempts: 2, blockedBy: "retry-after" });
+    await node.enqueueMany(polite, items("a2", "b1"));
+    await node.result("b1");
+    expect(await node.get("a2")).toMatchObject({ state: "waiting", blockedBy: "retry-after" });
+    await node.resume(polite, { key: "a" });
+    await node.result("a2");
+  });
+
+  test("a pause by name or by key outlasts the nodes", async () => {
+    const [plain, keyed] = [task("plain", () => {}), task("keyed", { key }, () => {})];
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    await Promise.all([client.pause(plain), client.pause("keyed", { key: "a" })]);
+    await Promise.all([client.enqueueMany(plain, items("p")), client.enqueueMany(keyed, items("a1", "b1"))]);
+    await startNode(store, { tasks: [plain, keyed] });
+    await client.result("b1");
+    expect([(await client.get("p"))?.blockedBy, (await client.get("a1"))?.blockedBy]).toEqual(["paused", "key-paused"]);
+    await Promise.all([client.resume(plain), client.resume(keyed, { key: "a" })]);
+    await Promise.all([client.result("p"), client.result("a1")]);
+  });
+
+  test("an older node leaves a newer version unclaimed", async () => {
+    const [older, newer] = [1, 2].map((version) => task("versioned", { version }, (_, run) => [version, run.version]));
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [older] });
+    await node.enqueue(newer, 0, { id: "new" });
+    expect(await node.result((await node.enqueue(older)).id)).toEqual([1, 1]);
+    expect(await node.get("new")).toMatchObject({ state: "waiting", blockedBy: "version" });
+    await node.enqueue(older, 0, { id: "old", delay: 1000 });
+    await node.stop();
+    const upgraded = await startNode(store, { tasks: [newer] });
+    expect([await upgraded.result("new"), ((await upgraded.result("old")) as number[])[1]]).toEqual([[2, 2], 1]);
+  });
+
+  test("tasks keep running after the code has dropped their key", async () => {
+    const store = await newStore(kind);
+    await connectClient(store).enqueueMany(task("job", { key }), items("a1"));
+    expect(await (await startNode(store, { tasks: [task("job", () => "ran")] })).result("a1")).toBe("ran");
+  });
+
+  test("bulk cancel and retry follow their filter, pages cover everything once, and `onDead` hears of each death", async () => {
+    const mourned: string[] = [];
+    let isMended = false;
+    const fragile = task(
+      "fragile",
+      { key, onDead: ({ id, input, error }) => mourned.push(`${id} ${input} ${error.message}`) },
+      () => {
+        if (!isMended) throw new PermanentError("broken");
+      },
+    );
+    const { node } = await nodeOnNewStore(kind, { tasks: [fragile] });
+    await node.enqueueMany(
+      "unserved",
+      Array.from({ length: 2500 }, (_, input) => ({ input })),
+    );
+    await node.enqueueMany(fragile, items("a1", "a2", "b1"));
+    await expect.poll(() => mourned.toSorted()).toEqual(["a1 a1 broken", "a2 a2 broken", "b1 b1 broken"]);
+    isMended = true;
+    expect(await node.retryMany({ name: fragile, key: "a" })).toBe(2);
+    expect((await node.counts({ name: "unserved" })).oldestDueAt).toBeInstanceOf(Date);
+    expect(await node.cancelMany({ name: "unserved" })).toBe(2500);
+    await expect.poll(() => node.counts({ name: fragile })).toMatchObject({ done: 2, dead: 1, oldestDueAt: undefined });
+    const inputs: unknown[] = [];
+    let cursor;
+    do {
+      const page = await node.list({ state: "cancelled", limit: 625, cursor });
+      inputs.push(...page.tasks.map(({ input }) => input));
+      cursor = page.cursor;
+    } while (cursor);
+    expect(inputs).toEqual(Array.from({ length: 2500 }, (_, index) => 2499 - index));
+  });
+
+  test("a degraded node sheds what is marked, and in maintenance claims and writes nothing", async () => {
+    const level = degradation({ level: "partial" });
+    const [vital, optional] = [task("vital", () => {}), task("optional", { shedAt: "partial" }, () => {})];
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [vital, optional], degradation: level });
+    await node.enqueueMany(optional, items("shed"));
+    await node.result((await node.enqueue(vital)).id);
+    expect((await node.get("shed"))?.state).toBe("waiting");
+    level.set("maintenance");
+    for (const write of [node.enqueue(vital), node.cancel("shed"), node.space().write(["x"])])
+      await expect(write).rejects.toMatchObject({ code: "MAINTENANCE" });
+    await connectClient(store).enqueueMany(vital, items("held"));
+    await expect(node.result("held", { timeout: 300 })).rejects.toMatchObject({ code: "TIMEOUT" });
+    level.set("normal");
+    await Promise.all(["shed", "held"].map((id) => untilState(node, id, "done")));
+  });
+});
