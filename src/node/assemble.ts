@@ -5,6 +5,8 @@ import { WatchbillError } from "../base/errors.js";
 import type { Logger } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import type { Random } from "../base/random.js";
+import type { Server } from "../http/serve.js";
+import { type HasSource, SOURCE, type Source } from "../http/source.js";
 import { StoreAccess } from "../store/access.js";
 import { isStoreError } from "../store/calls.js";
 import type { Store } from "../store/store.js";
@@ -20,6 +22,7 @@ import { declarationOf, servedPlans, type TaskPlan } from "../tasks/plan.js";
 import { Producer } from "../tasks/producer.js";
 import { nodeStopping } from "../tasks/reasons.js";
 import { Requests } from "../tasks/requests.js";
+import { NodeHealth, sightingsOf } from "./health.js";
 import { checkStartOptions, type Node, type StartOptions } from "./options.js";
 import { type WatchChild, WatchHandle } from "./watch-handle.js";
 import type { WatchConfig } from "./watch-link.js";
@@ -35,6 +38,7 @@ export interface Runtime {
   readonly simulated: boolean;
   readonly afterStep?: AttemptParts["afterStep"];
   watchChild(config: WatchConfig): WatchChild;
+  readonly serve?: ((running: RunningNode) => Promise<Server>) | undefined;
 }
 
 const GRACE = "25s";
@@ -44,20 +48,21 @@ const SERVICE_STOP_MS = 1000;
 
 /** A node and its parts. Users get only `node`. */
 export class RunningNode {
-  readonly node: Node;
+  readonly node: Node & HasSource;
   readonly access: StoreAccess;
   readonly engine: Engine;
   readonly watch: WatchHandle;
   readonly plans: ReadonlyMap<string, TaskPlan>;
   readonly events: Emitter<NodeEvents>;
-  /** How late the event loop last came to a timer. */
-  loopDelayMs = 0;
+  readonly health: NodeHealth;
+  readonly source: Source;
   readonly #runtime: Runtime;
   readonly #options: StartOptions;
   readonly #pulse = new Pulse();
   readonly #services: Supervisor;
   readonly #singletons: Supervisor;
   readonly #cleanUp: Cancel[] = [];
+  #server: Server | undefined;
   #stopped: Promise<void> | undefined;
 
   static async start(options: StartOptions, runtime: Runtime): Promise<RunningNode> {
@@ -76,6 +81,7 @@ export class RunningNode {
     const { clock, random, logger } = runtime;
     const { gossip, ...settings } = checkStartOptions(options);
     const level = () => options.degradation?.level ?? "normal";
+    const hasFirstGo = () => [undefined, this.watch.id].includes(this.watch.cluster.leader()?.name);
     this.#runtime = runtime;
     this.#options = options;
     this.plans = plans;
@@ -95,7 +101,7 @@ export class RunningNode {
       schedules,
       level,
       context: options.context,
-      hasFirstGo: () => [undefined, this.watch.id].includes(this.watch.cluster.leader()?.name),
+      hasFirstGo,
       publishDeadline: (atMs) => this.#pulse.setDeadline(atMs),
     });
     const child = runtime.watchChild({
@@ -117,15 +123,34 @@ export class RunningNode {
       tree.on("abandoned", () => {});
       tree.on("exit", ({ id, error }) => error !== undefined && this.#reportFailure(id, error));
     }
+    this.health = new NodeHealth({
+      access,
+      engine: this.engine,
+      watch,
+      events,
+      logger,
+      level,
+      hasFirstGo,
+      slots: settings.slots,
+      checks: options.checks ?? {},
+      isDraining: () => this.isStopping,
+    });
+    const server = () => this.#server;
     this.node = {
       ...createClient(access, producer, () => watch.id),
       get id() {
         return watch.id;
       },
+      get url() {
+        return server()?.url;
+      },
       cluster: watch.cluster,
+      health: () => this.health.report(),
       on: (name, listener) => events.on(name, listener),
       stop: (stopOptions) => this.stop(stopOptions),
+      [SOURCE]: () => this.source,
     };
+    this.source = { client: this.node, monitor: this.health.monitor, sightings: () => sightingsOf(watch.cluster) };
   }
 
   get isStopping(): boolean {
@@ -133,13 +158,16 @@ export class RunningNode {
   }
 
   async #start(): Promise<void> {
-    const { store, clock } = this.#runtime;
+    const { store, clock, serve, simulated } = this.#runtime;
+    // First, so that a port in use costs no lease, and probes are answered while a migration runs.
+    if (serve) this.#server = await serve(this);
     let tickedAt = clock.now();
     this.#cleanUp.push(
       every(clock, PULSE_MS, () => {
-        this.loopDelayMs = Math.max(0, clock.now() - tickedAt - PULSE_MS);
+        const loopDelayMs = Math.max(0, clock.now() - tickedAt - PULSE_MS);
         tickedAt = clock.now();
-        this.#pulse.tick(this.engine.slots.running, this.loopDelayMs);
+        this.#pulse.tick(this.engine.slots.running, loopDelayMs);
+        this.health.tick(loopDelayMs);
       }),
     );
     const stopFollowing = this.#options.degradation?.on("change", () => this.engine.wake());
@@ -148,6 +176,7 @@ export class RunningNode {
       isStoreError(error) && error.code === "STORE_UNAVAILABLE" ? undefined : Promise.reject(error);
     await Promise.all([this.watch.start(), store.ready().catch(unlessDown)]);
     store.listen((hint) => this.access.hints.receive(hint));
+    if (!simulated) this.#cleanUp.push(this.health.keepWatch());
     // Handlers may use the node, so none starts before the caller has it.
     clock.defer(() => {
       if (!this.isStopping) for (const tree of [this.#services, this.#singletons]) tree.start().catch(() => {});
@@ -184,6 +213,8 @@ export class RunningNode {
     await this.access.stop();
     slots.stop();
     for (const cancel of this.#cleanUp) cancel();
+    // Last, so that probes see a drain, and not a refused connection.
+    await this.#server?.stop();
   }
 
   async #atMost(limitMs: number, work: Promise<unknown>): Promise<void> {

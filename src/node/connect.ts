@@ -1,6 +1,7 @@
 import { realClock } from "../base/clock.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import { randomText, realRandom } from "../base/random.js";
+import { SOURCE } from "../http/source.js";
 import { StoreAccess } from "../store/access.js";
 import { locateStore, openDatabase } from "../store/open.js";
 import { createStore, type Store } from "../store/store.js";
@@ -32,7 +33,8 @@ export function openStore(
 /** A client, and its way to the store for what the public API does not offer. */
 export function openClient(options: ConnectOptions): { client: Client; access: StoreAccess } {
   const access = new StoreAccess({ ...REAL, store: openStore(options).store });
-  return { client: createClient(access, new Producer(access, new Requests(REAL, new Map()))), access };
+  const client = createClient(access, new Producer(access, new Requests(REAL, new Map())));
+  return { client: Object.assign(client, { [SOURCE]: () => ({ access }) }), access };
 }
 
 /** A client that runs no tasks. It connects when first used, and needs no thread and no port. */

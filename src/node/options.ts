@@ -4,6 +4,8 @@ import type { Logger } from "../base/logger.js";
 import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import type { Cluster } from "../cluster/contract.js";
 import { settingsFrom } from "../cluster/options.js";
+import type { Health, HealthCheck } from "../http/health.js";
+import type { HttpOptions } from "../http/options.js";
 import type { Degradation } from "../resilience/degradation.js";
 import { callable } from "../resilience/policy.js";
 import type { Client } from "../tasks/client-types.js";
@@ -33,6 +35,10 @@ export interface StartOptions extends ConnectOptions {
   gossip?: GossipOptions | boolean;
   /** The node sheds tasks by its level, and at `maintenance` claims and writes nothing. */
   degradation?: Degradation;
+  /** Serves the dashboard, `/livez`, `/readyz`, `/health` and `/metrics`. */
+  http?: HttpOptions | undefined;
+  /** Your own parts of `health()`, by name. */
+  checks?: Readonly<Record<string, HealthCheck>>;
   /** Any pino-like logger, or false for none. Default: JSON lines on standard error. */
   logger?: Logger | false;
 }
@@ -41,6 +47,10 @@ export interface Node extends Client {
   /** It changes if the node is evicted and joins again. */
   readonly id: string;
   readonly cluster: Cluster;
+  /** Where it serves HTTP, if it does. */
+  readonly url: string | undefined;
+  /** Answers within about 3 s, whatever state the store is in. */
+  health(): Promise<Health>;
   on<Name extends keyof NodeEvents>(name: Name, listener: (event: NodeEvents[Name]) => unknown): Unsubscribe;
   /** Claims no more, lets running tasks finish for up to `grace` (25 s), and hands the rest back. */
   stop(options?: { grace?: Duration }): Promise<void>;
@@ -57,13 +67,15 @@ const START_OPTIONS = [
   "middleware",
   "gossip",
   "degradation",
+  "http",
+  "checks",
   "logger",
 ];
 const MAX_SLOTS = 100_000;
 
 export function checkStartOptions(options: StartOptions) {
   refuseUnknownOptions("start", options, START_OPTIONS);
-  const { singletons = [], middleware = [], gossip = true, degradation, logger } = options;
+  const { singletons = [], middleware = [], gossip = true, checks = {}, degradation, logger } = options;
   if (
     !Array.isArray(singletons) ||
     !singletons.every(isSingleton) ||
@@ -81,6 +93,9 @@ export function checkStartOptions(options: StartOptions) {
   if (logger && !(["debug", "info", "warn", "error"] as const).every((level) => typeof logger[level] === "function")) {
     throw invalidOption("logger", logger, "an object with `debug`, `info`, `warn` and `error`, or false");
   }
+  if (typeof checks !== "object" || checks === null || Array.isArray(checks))
+    throw invalidOption("checks", checks, "an object of functions, by name");
+  for (const [name, check] of Object.entries(checks)) callable(`checks.${name}`, check);
   if (typeof gossip !== "boolean") {
     refuseUnknownOptions("gossip", gossip, ["bind", "advertise", "size", "profile", "zone"]);
     settingsFrom({ ...gossip, name: "node", secret: "the store has the real one" });

@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { WatchbillError } from "../base/errors.js";
 import { defaultLogger, type Logger, loggerFrom, silentLogger } from "../base/logger.js";
 import { invalidOption } from "../base/options.js";
+import { httpSettings } from "../http/options.js";
 import { locateStore } from "../store/open.js";
 import { isPostgresUrl, redact } from "../store/postgres/url.js";
 import { RunningNode } from "./assemble.js";
@@ -12,6 +13,7 @@ import type { WatchThreadData } from "./watch-thread.js";
 /** `beatFd` is the pipe on which a supervising process expects signs of life. */
 export async function startNode(options: StartOptions, beatFd?: number): Promise<RunningNode> {
   checkStartOptions(options);
+  const http = options.http === undefined ? undefined : httpSettings(options.http);
   const thread = findWatchThread();
   const direct = options.directStore === undefined ? undefined : locateStore(options.directStore);
   const { store, location, tag } = openStore(options, direct);
@@ -25,6 +27,7 @@ export async function startNode(options: StartOptions, beatFd?: number): Promise
     store,
     tag,
     simulated: false,
+    serve: http && (async (running) => (await import("./serve-node.js")).serveNode(running, http)),
     watchChild: (config) => ({
       thread,
       data: { config, location: direct ?? location, migrate, beatFd } satisfies WatchThreadData,

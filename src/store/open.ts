@@ -46,7 +46,7 @@ export interface OpenOptions {
   readonly random: Random;
 }
 
-const CONNECTIONS = {
+export const CONNECTIONS = {
   client: { beat: 1, engine: 4, client: 4, handler: 12 },
   watch: { beat: 1, engine: 1, client: 1, handler: 1 },
 } as const;

@@ -1,6 +1,8 @@
 import { WatchbillError } from "../base/errors.js";
 import type { EnqueueRequest, StepRecord, StoredStep } from "./contract.js";
 import type { Database, Lane, RunOptions, TransactionPlan } from "./database.js";
+import { browseTasks, browseTuples, countSpaces, readChildren } from "./operations/browse.js";
+import { countState, readRoll, tallyNames } from "./operations/census.js";
 import { claim } from "./operations/claim.js";
 import { cancel, pause, resume, retry } from "./operations/control.js";
 import { enqueueAll, enqueueEach, enqueueInside } from "./operations/enqueue.js";
@@ -36,6 +38,7 @@ import {
   type SpaceRooms,
   writeTuple,
 } from "./operations/tuples.js";
+import { readClock, readServerSettings, readVitals, sendTestHint } from "./operations/vitals.js";
 import { endOfTupleEvents, wakeDue, wakeEarly, wakeSignalled } from "./operations/waits.js";
 import type { Operation } from "./query.js";
 
@@ -81,6 +84,19 @@ export function createStore(database: Database) {
     listTasks: report("client", listTasks),
     countTasks: report("client", countTasks),
     readFleet: read("client", readFleet),
+
+    // For the dashboard, health and the doctor
+    readRoll: read("client", readRoll),
+    tallyNames: read("client", tallyNames),
+    countState: read("client", countState),
+    browseTasks: read("client", browseTasks),
+    readChildren: read("client", readChildren),
+    countSpaces: read("client", countSpaces),
+    browseTuples: read("client", browseTuples),
+    readClock: read("client", readClock),
+    readVitals: report("client", readVitals),
+    readServerSettings: report("client", readServerSettings),
+    sendTestHint: read("client", sendTestHint),
 
     // Leases
     shareSecret: write("engine", shareSecret),

@@ -29,6 +29,14 @@ export interface NodeEvents {
   /** This node lost its lease. It joins again under a new id. */
   evicted: { readonly id: string };
   joined: { readonly id: string };
+  /** A name's backlog keeps growing, or is near its limit. One node of the fleet tells of it. */
+  backlog: {
+    readonly name: string;
+    readonly waiting: number;
+    readonly maxWaiting: number;
+    /** When enqueues will be refused, at the present rate. */
+    readonly fullInMs: number | undefined;
+  };
   /** Told when that changes. */
   store: { readonly available: boolean };
 }

@@ -28,7 +28,7 @@ export interface TaskRow {
   readonly endedAt: number | null;
 }
 
-function taskColumns(withPayloads: boolean): Query {
+export function taskColumns(withPayloads: boolean): Query {
   return q`
     seq, id, name, state, key, -rank as priority, version, attempts, crashes, fence, ran_on, error, progress, created_at,
     run_at, started_at, ended_at, ${withPayloads ? q`input, result, meta` : q`null as input, null as result, null as meta`},

@@ -1,0 +1,23 @@
+import { Command } from "commander";
+import { DEFAULT_PORT, httpSettings, parseHttpAddress } from "../../http/options.js";
+import { type JsonFlag, jsonOption, report } from "../output.js";
+import { type StoreFlag, storeOption, withStore } from "../store.js";
+import { safe } from "../text.js";
+
+export function dashboardCommand(): Command {
+  return new Command("dashboard")
+    .description("serve the dashboard and the fleet's metrics, without running any task")
+    .option("--http <address>", "a port, or host:port; any host but loopback needs $WATCHBILL_TOKEN", `${DEFAULT_PORT}`)
+    .addOption(storeOption())
+    .addOption(jsonOption())
+    .action(async (flags: StoreFlag & JsonFlag & { http: string }) => {
+      const http = httpSettings(parseHttpAddress(flags.http));
+      const store = await withStore(flags, async ({ access }) => access.store.location);
+      const { serveFleet } = await import("../../node/serve-fleet.js");
+      const server = await serveFleet({ store: flags.store, migrate: false, http });
+      const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+      report(flags, { url: server.url, store }, () => `The dashboard of ${safe(store)} is at ${server.url}`);
+      await interrupted;
+      await server.stop();
+    });
+}

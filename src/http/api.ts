@@ -1,0 +1,158 @@
+import { type Context, Hono } from "hono";
+import { WatchbillError } from "../base/errors.js";
+import { choice, invalidOption, label, wholeNumber } from "../base/options.js";
+import { VERSION } from "../base/version.js";
+import { bulkhead } from "../resilience/bulkhead.js";
+import { ANY, patternKeys } from "../space/tuple.js";
+import { TASK_STATES, type TaskState } from "../store/contract.js";
+import type { Bookmark, Browsed } from "../store/operations/browse.js";
+import { toStoreFilter } from "../tasks/client.js";
+import type { Changed, Charts, FleetView, SpaceList, Summary, TaskLines, TaskView, TupleList } from "./api-types.js";
+import { HISTORY_MS, History } from "./history.js";
+import { Shared } from "./shared.js";
+import type { Source } from "./source.js";
+import { CHILDREN_SHOWN, toFleetView, toLine, toTaskView, toTupleView } from "./views.js";
+
+type Params = Readonly<Record<string, string | undefined>>;
+
+const FRESH_MS = 900;
+const ANSWERS_KEPT = 100;
+const PAGE = { tasks: 50, tuples: 100, changes: 200 } as const;
+const SPACES = { shown: 100, cap: 5000 } as const;
+/** Of the four connections that enqueues use, the dashboard's pages take one at most. */
+const READS = { limit: 1, queue: 100 } as const;
+
+/** Everything is passed in the query, because an id may be `..` or hold a slash, which no path can carry. */
+export function createApi({ client, monitor, sightings }: Source): Hono {
+  const { access, census } = monitor;
+  const { store, clock } = access;
+  const api = new Hono();
+  const history = new History();
+  const reads = bulkhead(READS);
+  const answers = new Map<string, Shared<string>>();
+  let hasChanged = false;
+  census.onCount((count) => history.add(count));
+
+  /** Tabs that ask the same get one answer. */
+  function serve<Answer>(path: string, read: (params: Params, signal: AbortSignal) => Promise<Answer>): void {
+    api.get(path, async (c) => {
+      const params = c.req.query();
+      const key = JSON.stringify([path, params]);
+      const answer =
+        answers.get(key) ?? new Shared(clock, () => monitor.promptly(({ signal }) => read(params, signal)).then(JSON.stringify));
+      if (answers.size === ANSWERS_KEPT) answers.clear();
+      answers.set(key, answer);
+      return c.body(await answer.get(FRESH_MS), 200, { "content-type": "application/json" });
+    });
+  }
+
+  function serveInTurn<Answer>(path: string, read: (params: Params) => Promise<Answer>): void {
+    serve(path, (params, signal) => reads.execute(() => read(params), signal));
+  }
+
+  function act(path: string, change: (params: Params) => Promise<Changed>): void {
+    api.post(path, async (c: Context) => {
+      const changed = await change(c.req.query());
+      answers.clear();
+      hasChanged = true;
+      return c.json(changed);
+    });
+  }
+
+  const browse = (params: Params, limit: number): Promise<Browsed> =>
+    store.browseTasks({ ...toStoreFilter(params), limit, after: readBookmark(params.cursor) });
+
+  serve("/summary", async (): Promise<Summary> => {
+    const counting = census.watch({ changed: hasChanged });
+    hasChanged = false;
+    const [count, vitals] = await Promise.all([counting, monitor.vitals()]);
+    const { queues, fleet } = count;
+    return {
+      now: clock.wallNow() - vitals.clockSkewMs,
+      version: VERSION,
+      store: { dialect: store.dialect, location: store.location, sizeBytes: vitals.sizeBytes },
+      nodes: fleet.nodes.filter(({ evicted }) => evicted === null).length,
+      queues,
+      pauses: fleet.pauses,
+      problems: monitor.problemsIn(count, vitals),
+    };
+  });
+
+  serve("/charts", async ({ span, name }): Promise<Charts> => {
+    const spanMs = wholeNumber("span", Number(span ?? HISTORY_MS), 1, HISTORY_MS);
+    await census.watch();
+    return history.chart(spanMs, name);
+  });
+
+  serveInTurn("/fleet", async (): Promise<FleetView> => {
+    const fleet = await store.readFleet();
+    const lastRuns = fleet.schedules.flatMap(({ lastTask }) => lastTask ?? []);
+    return toFleetView(fleet, sightings(), lastRuns.length > 0 ? await store.readEndings(lastRuns) : []);
+  });
+
+  serveInTurn("/tasks", async (params): Promise<TaskLines> => {
+    const { tasks, next } = await browse(params, PAGE.tasks);
+    return { tasks: tasks.map(toLine), cursor: next && writeBookmark(next) };
+  });
+
+  serveInTurn("/task", async ({ id }): Promise<TaskView> => {
+    const detail = await store.readTask(label("id", id));
+    if (detail) return toTaskView(detail, await store.readChildren(detail.task.seq, CHILDREN_SHOWN + 1));
+    throw new WatchbillError("NOT_FOUND", {
+      message: `There is no task with the id ${JSON.stringify(id)}.`,
+      remedy: "Check the id. A task that has ended is deleted once its `keep` is over.",
+    });
+  });
+
+  serveInTurn("/spaces", async (): Promise<SpaceList> => {
+    const spaces = await store.countSpaces(SPACES.shown, SPACES.cap);
+    return { spaces: spaces.map((space) => ({ ...space, capped: space.tuples === SPACES.cap })) };
+  });
+
+  serveInTurn("/tuples", async ({ space, pattern }): Promise<TupleList> => {
+    const name = label("space", space);
+    const keys = pattern === undefined ? undefined : patternKeys(name, readPattern(pattern));
+    const rows = await store.browseTuples(name, keys, PAGE.tuples + 1);
+    return { tuples: rows.slice(0, PAGE.tuples).map(toTupleView), hasMore: rows.length > PAGE.tuples };
+  });
+
+  for (const [action, states] of [
+    ["retry", ["dead", "cancelled"]],
+    ["cancel", ["waiting", "scheduled", "suspended", "running"]],
+  ] as const) {
+    act(`/${action}`, async ({ id }) => ({ changed: Number(await client[action](id as string)) }));
+    act(`/${action}-many`, async (params) => {
+      choice("state", params.state, states);
+      const { tasks, next } = await browse(params, PAGE.changes);
+      const changed = await access.write(() => store[action](tasks.map(({ id }) => id)));
+      access.hints.publish({ kind: action === "cancel" ? "cancel" : "changed" });
+      return { changed, cursor: next && writeBookmark(next) };
+    });
+  }
+
+  for (const action of ["pause", "resume"] as const) {
+    act(`/${action}`, async ({ name, key }) => {
+      await client[action](label("name", name), { key });
+      return { changed: 1 };
+    });
+  }
+
+  return api;
+}
+
+const writeBookmark = ({ state, place, seq }: Bookmark): string => `${state}.${place}.${seq}`;
+
+function readBookmark(cursor: string | undefined): Bookmark | undefined {
+  if (cursor === undefined) return undefined;
+  const [, state, place, seq] = /^([a-z]+)\.(-?\d{1,15})\.(\d{1,15})$/.exec(cursor) ?? [];
+  if (!TASK_STATES.includes(state as TaskState)) throw invalidOption("cursor", cursor, "the cursor of the page before");
+  return { state: state as TaskState, place: Number(place), seq: Number(seq) };
+}
+
+function readPattern(text: string): unknown[] {
+  try {
+    return (JSON.parse(text) as unknown[]).map((value) => (value === "*" ? ANY : value));
+  } catch {
+    throw invalidOption("pattern", text, 'a JSON array, with "*" for any value, such as ["paid", 42, "*"]');
+  }
+}

@@ -1,0 +1,40 @@
+import { Hono } from "hono";
+import { type ErrorCode, WatchbillError } from "../base/errors.js";
+import { createApi } from "./api.js";
+import type { ApiError } from "./api-types.js";
+import { admit, type Guard, requireToken } from "./guard.js";
+import { CONTENT_SECURITY_POLICY, PAGE } from "./page.js";
+import { storeFailure } from "./problems.js";
+import type { Source } from "./source.js";
+
+/** Any other error of ours is the store's, and may pass. */
+const STATUS: Partial<Record<ErrorCode, 400 | 404 | 409>> = {
+  INVALID_OPTION: 400,
+  NOT_STORABLE: 400,
+  NOT_FOUND: 404,
+  MAINTENANCE: 409,
+};
+
+/** The dashboard's page and its API. The page finds the API by its own address, so it works under any path. */
+export function createDashboard(source: Source, guard: Guard): Hono {
+  return new Hono()
+    .use(async (c, next) => {
+      c.header("cache-control", "no-store");
+      c.header("x-content-type-options", "nosniff");
+      await next();
+    })
+    .use(admit(guard))
+    .get("/", (c) =>
+      c.html(PAGE, 200, { "content-security-policy": CONTENT_SECURITY_POLICY, "referrer-policy": "same-origin" }),
+    )
+    .use(requireToken(guard))
+    .route("/api", createApi(source))
+    .onError((error, c) => {
+      if (!(error instanceof WatchbillError)) {
+        process.emitWarning(error);
+        return c.json({ message: "The request failed.", remedy: "The server's log says why." } satisfies ApiError, 500);
+      }
+      const { message, remedy } = storeFailure(error);
+      return c.json({ message, remedy } satisfies ApiError, STATUS[error.code] ?? 503);
+    });
+}

@@ -1,0 +1,95 @@
+import "uplot/dist/uPlot.min.css";
+import "./styles/base.css";
+import "./styles/layout.css";
+import "./styles/parts.css";
+import { type FunctionComponent, render } from "preact";
+import { useEffect } from "preact/hooks";
+import type { Summary } from "../api-types.js";
+import { Toasts } from "./actions.js";
+import { hasToken, type Params, setToken, useLive } from "./api.js";
+import { DeadLetters } from "./pages/dead.js";
+import { Fleet } from "./pages/fleet.js";
+import { Overview } from "./pages/overview.js";
+import { Schedules } from "./pages/schedules.js";
+import { Spaces } from "./pages/spaces.js";
+import { Task } from "./pages/task.js";
+import { Tasks } from "./pages/tasks.js";
+import { Card, Empty, Notice } from "./parts.js";
+import { link, type Page, useRoute } from "./route.js";
+import { Brand, SEARCH_ID, Sidebar, TITLES } from "./sidebar.js";
+import { SummaryContext } from "./summary.js";
+
+const PAGES: Record<Page, FunctionComponent<{ params: Params }>> = {
+  overview: Overview,
+  tasks: Tasks,
+  task: Task,
+  dead: DeadLetters,
+  fleet: Fleet,
+  schedules: Schedules,
+  spaces: Spaces,
+};
+
+function App() {
+  const route = useRoute();
+  const { data: summary, failure } = useLive<Summary>("summary");
+  const page = Object.hasOwn(PAGES, route.page) ? (route.page as Page) : undefined;
+  const View = page ? PAGES[page] : NoSuchPage;
+  useEffect(() => {
+    document.title = page ? `${TITLES[page]} · Watchbill` : "Watchbill";
+    scrollTo(0, 0);
+  }, [page, route.params.id, route.params.cursor]);
+  if (failure?.status === 401) return <SignIn />;
+  const remedy = summary ? `${failure?.remedy} What you see is from before.` : failure?.remedy;
+  return (
+    <div class="app">
+      <button type="button" class="skip" onClick={() => document.querySelector("main")?.focus()}>
+        Skip to the content
+      </button>
+      <Sidebar page={page} summary={summary} isLive={!failure} />
+      <main tabindex={-1} class="stack">
+        {failure && <Notice tone="bad" message={failure.message} remedy={remedy} />}
+        {page === "overview" && summary?.problems.map(({ message, remedy }) => <Notice tone="warn" message={message} remedy={remedy} />)}
+        {summary && (
+          <SummaryContext.Provider value={summary}>
+            <View params={route.params} />
+          </SummaryContext.Provider>
+        )}
+      </main>
+      <Toasts />
+    </div>
+  );
+}
+
+const NoSuchPage = () => (
+  <Card>
+    <Empty title="There is no such page">
+      <a href={link("overview")}>Go to the overview</a>
+    </Empty>
+  </Card>
+);
+
+function SignIn() {
+  function submit(event: SubmitEvent): void {
+    event.preventDefault();
+    setToken(new FormData(event.currentTarget as HTMLFormElement).get("token") as string);
+  }
+  return (
+    <form class="card sign-in stack" onSubmit={submit}>
+      <Brand />
+      <label for="token">Enter this dashboard's token. It is kept until you close the tab.</label>
+      <input id="token" name="token" type="password" autocomplete="current-password" required autofocus />
+      {hasToken() && <Notice tone="bad" message="That token is wrong." />}
+      <button type="submit" class="primary">
+        Open the dashboard
+      </button>
+    </form>
+  );
+}
+
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  event.preventDefault();
+  document.getElementById(SEARCH_ID)?.focus();
+});
+
+render(<App />, document.body.appendChild(document.createElement("div")));

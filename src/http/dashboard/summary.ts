@@ -1,0 +1,25 @@
+import { createContext } from "preact";
+import { useContext } from "preact/hooks";
+import type { TaskState } from "../../store/contract.js";
+import type { Summary } from "../api-types.js";
+import type { Queue } from "../census.js";
+import { count } from "./format.js";
+
+export const SummaryContext = createContext(undefined as unknown as Summary);
+export const useSummary = (): Summary => useContext(SummaryContext);
+
+export const STATES = ["waiting", "running", "scheduled", "suspended", "done", "dead", "cancelled"] as const;
+
+export const sum = (queues: readonly Queue[], of: (queue: Queue) => number): number =>
+  queues.reduce((total, queue) => total + of(queue), 0);
+
+/** All of them if no name is given. */
+export const named = (queues: readonly Queue[], name: string | undefined): readonly Queue[] =>
+  queues.filter((queue) => queue.name === (name ?? queue.name));
+
+export const tasksIn = (queues: readonly Queue[], state: TaskState): number => sum(queues, ({ counts }) => counts[state]);
+
+/** With a plus if there are more than were counted. */
+export function countIn(queues: readonly Queue[], state: TaskState, format = count): string {
+  return format(tasksIn(queues, state)) + (queues.some(({ capped }) => capped.includes(state)) ? "+" : "");
+}

@@ -1,0 +1,41 @@
+import { Hono } from "hono";
+import { WatchbillError } from "../base/errors.js";
+import { invalidOption, refuseUnknownOptions } from "../base/options.js";
+import { callable } from "../resilience/policy.js";
+import type { Client } from "../tasks/client-types.js";
+import { createDashboard } from "./app.js";
+import { Monitor } from "./monitor.js";
+import { checkToken } from "./options.js";
+import { type HasSource, SOURCE } from "./source.js";
+
+export interface DashboardOptions {
+  /** The path at which requests reach the handler, such as `/admin/tasks`. Default: `/`. */
+  basePath?: string;
+  /** The page asks for it, and sends it with every request. */
+  token?: string;
+  /** Your own check, made for every request. Only `true` lets it in. */
+  authorize?: (request: Request) => boolean | Promise<boolean>;
+}
+
+/** The dashboard as a fetch handler, for a server of your own. It needs `token` or `authorize`. */
+export function dashboard(client: Client, options: DashboardOptions): (request: Request) => Promise<Response> {
+  const lent = (client as Partial<HasSource> | undefined)?.[SOURCE]?.();
+  if (!lent) throw invalidOption("client", client, "what `connect()` or `start()` gave");
+  refuseUnknownOptions("dashboard", options ?? {}, ["basePath", "token", "authorize"]);
+  const { basePath = "/", token, authorize } = options ?? {};
+  if (typeof basePath !== "string" || !/^(\/[\w.~@-]+)*\/?$/.test(basePath))
+    throw invalidOption("basePath", basePath, 'a plain path that begins with a slash, such as "/admin/tasks"');
+  if (token === undefined && authorize === undefined) {
+    throw new WatchbillError("INVALID_OPTION", {
+      message: "A dashboard in your own server would let anybody who can reach it read and cancel tasks.",
+      remedy: "Give it a `token`, or an `authorize` function. If your own middleware guards it, use `() => true`.",
+    });
+  }
+  const guard = {
+    token: token === undefined ? undefined : checkToken(token),
+    authorize: authorize === undefined ? undefined : callable("authorize", authorize),
+  };
+  const source = "access" in lent ? { client, monitor: new Monitor(lent.access), sightings: () => [] } : lent;
+  const app = new Hono({ strict: false }).route(basePath.replace(/(?<=.)\/$/, ""), createDashboard(source, guard));
+  return async (request) => app.fetch(request);
+}

@@ -1,0 +1,58 @@
+import { isIP } from "node:net";
+import { WatchbillError } from "../base/errors.js";
+import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { type HostPort, isLoopback, parseAddress } from "../cluster/address.js";
+
+export interface HttpOptions {
+  /** 0 picks one. Default: 7337. */
+  port?: number | undefined;
+  /** Any but loopback needs a token. Default: `127.0.0.1`. */
+  host?: string | undefined;
+  /** Asked of every request but `/livez` and `/readyz`. Default: `WATCHBILL_TOKEN`. */
+  token?: string | undefined;
+}
+
+export interface HttpSettings extends HostPort {
+  readonly token: string | undefined;
+}
+
+export const DEFAULT_PORT = 7337;
+const MIN_TOKEN_LENGTH = 16;
+
+/** A name that merely begins like a loopback address may lead anywhere. */
+export const isLoopbackHost = (host: string): boolean =>
+  host.toLowerCase() === "localhost" || (isIP(host) !== 0 && isLoopback(host));
+
+export function checkToken(token: unknown): string {
+  // One read from a file ends in a line break, which no header can carry.
+  const trimmed = typeof token === "string" ? token.trim() : "";
+  if (trimmed.length >= MIN_TOKEN_LENGTH && /^[!-~]+$/.test(trimmed)) return trimmed;
+  throw new WatchbillError("INVALID_OPTION", {
+    message: `The HTTP token must be ${MIN_TOKEN_LENGTH} or more visible ASCII characters, without spaces.`,
+    remedy: "Make one with `openssl rand -hex 16`.",
+    details: { option: "token" },
+  });
+}
+
+export function httpSettings(options: HttpOptions): HttpSettings {
+  refuseUnknownOptions("http", options, ["port", "host", "token"]);
+  const { port = DEFAULT_PORT, host = "127.0.0.1", token = process.env.WATCHBILL_TOKEN || undefined } = options;
+  if (typeof host !== "string" || parseAddress(host)?.host !== host)
+    throw invalidOption("host", host, "an IP address or a host name, without a port");
+  if (token === undefined && !isLoopbackHost(host)) {
+    throw new WatchbillError("INVALID_OPTION", {
+      message: `Serving on ${host} without a token would let anybody who can reach it read and cancel tasks.`,
+      remedy: "Set WATCHBILL_TOKEN or `http.token`, or leave the host at 127.0.0.1.",
+      details: { option: "token" },
+    });
+  }
+  return { host, port: wholeNumber("port", port, 0, 65_535), token: token === undefined ? undefined : checkToken(token) };
+}
+
+/** Reads `8080`, `host:8080` or `host`, as typed on a command line. */
+export function parseHttpAddress(text: string): HttpOptions {
+  if (/^:?\d+$/.test(text)) return { port: Number(text.replace(":", "")) };
+  const address = parseAddress(text);
+  if (!address) throw invalidOption("--http", text, "a port, or host:port");
+  return { host: address.host, port: address.host === text || text.endsWith("]") ? undefined : address.port };
+}

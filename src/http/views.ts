@@ -1,0 +1,87 @@
+import { inspect } from "node:util";
+import { decodeValue } from "../base/values.js";
+import type { TupleRow } from "../store/operations/browse.js";
+import type { Fleet } from "../store/operations/fleet.js";
+import type { Ending, TaskDetail, TaskRow } from "../store/operations/inspect.js";
+import { toInfo, toSummary } from "../tasks/task-info.js";
+import type { FleetView, TaskLine, TaskView, TupleList } from "./api-types.js";
+import type { Sighting } from "./source.js";
+
+// The store's rows as the dashboard gets them, with everything that users supplied cut to a size that a page can show.
+
+const LENGTHS = { value: 50_000, line: 300 } as const;
+const TIMELINE_ENTRIES = 500;
+export const CHILDREN_SHOWN = 25;
+
+const cut = (text: string, length: number): string => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+/** As Node prints it, which tells a Date, a BigInt or a Map from what JSON would make of them. */
+function show(value: unknown): string {
+  const limits = { depth: 20, maxArrayLength: 500, maxStringLength: LENGTHS.value };
+  return cut(inspect(value, { ...limits, breakLength: 60 }), LENGTHS.value);
+}
+
+function showInLine(encoded: string): string {
+  if (encoded.length > LENGTHS.value) return cut(encoded, LENGTHS.line);
+  return cut(inspect(decodeValue(encoded), { depth: 4, breakLength: Infinity, compact: true }), LENGTHS.line);
+}
+
+export function toLine(row: TaskRow): TaskLine {
+  const { id, name, state, step, key, attempts, error } = toSummary(row);
+  const { createdAt, runAt, startedAt, endedAt } = row;
+  const reason = error && cut(`${error.name}: ${error.message}`, LENGTHS.line);
+  return { id, name, state, step, key, attempts, error: reason, createdAt, runAt, startedAt, endedAt };
+}
+
+export function toTaskView(detail: TaskDetail, children: readonly TaskRow[]): TaskView {
+  const { priority, version, crashes, node, parentId, blockedBy, error, history, ...info } = toInfo(detail);
+  const results = new Map(detail.steps.map(({ name, value }) => [name, value]));
+  const shown = (value: unknown): string | undefined => (value === undefined ? undefined : show(value));
+  return {
+    ...toLine(detail.task),
+    priority,
+    version,
+    crashes,
+    node,
+    parentId,
+    blockedBy,
+    error,
+    values: {
+      input: show(info.input),
+      result: shown(info.result),
+      progress: shown(info.progress),
+      meta: shown(info.meta),
+    },
+    timeline: history.slice(-TIMELINE_ENTRIES).map((entry) => {
+      const result = entry.kind === "step" ? results.get(entry.step as string) : undefined;
+      const value = result ? showInLine(result) : undefined;
+      return { ...entry, at: entry.at.getTime(), value: value === "undefined" ? undefined : value };
+    }),
+    omitted: Math.max(0, history.length - TIMELINE_ENTRIES),
+    children: children.slice(0, CHILDREN_SHOWN).map(toLine),
+    hasMoreChildren: children.length > CHILDREN_SHOWN,
+  };
+}
+
+export function toFleetView(fleet: Fleet, sightings: readonly Sighting[], lastRuns: readonly Ending[]): FleetView {
+  const { now, singletons, evictions } = fleet;
+  return {
+    now,
+    singletons,
+    evictions,
+    nodes: fleet.nodes.map(({ serves, machine: _, ...node }) => ({
+      ...node,
+      serves: serves.map(({ name }) => name),
+      gossip: sightings.find(({ name }) => name === node.id),
+    })),
+    schedules: fleet.schedules.map(({ name, spec, nextAt, lastTask }) => {
+      const { pattern, timeZone } = JSON.parse(spec) as { pattern: string; timeZone: string };
+      const run = lastRuns.find(({ id }) => id === lastTask);
+      return { name, pattern, timeZone, nextAt, last: run && { id: run.id, state: run.state } };
+    }),
+  };
+}
+
+export function toTupleView({ body, bytes, isOnLoan, ...row }: TupleRow): TupleList["tuples"][number] {
+  return { ...row, text: body === null ? `(${bytes} bytes)` : showInLine(body), isOnLoan: isOnLoan === 1 };
+}

@@ -1,0 +1,34 @@
+import { stat, statfs } from "node:fs/promises";
+import type { StoreAccess } from "../store/access.js";
+import type { Vitals } from "../store/operations/vitals.js";
+
+export interface StoreVitals extends Vitals {
+  /** One round trip that reads nothing. */
+  readonly responseMs: number;
+  /** How far this machine's clock is ahead of the store's, at least. */
+  readonly clockSkewMs: number;
+  /** These two are known for SQLite. */
+  readonly walBytes: number | undefined;
+  readonly freeBytes: number | undefined;
+}
+
+export async function measureStore({ store, clock }: StoreAccess): Promise<StoreVitals> {
+  // First, so that the round trip which is timed finds a connection open.
+  const vitals = await store.readVitals();
+  const [sentAt, earliest] = [clock.now(), clock.wallNow()];
+  const storeNow = await store.readClock();
+  const responseMs = clock.now() - sentAt;
+  // The store read its clock at some time during the round trip, so a slow reply is no skew.
+  const clockSkewMs = Math.round(Math.min(Math.max(0, earliest - storeNow), earliest + responseMs - storeNow)) || 0;
+  const isFile = store.dialect === "sqlite";
+  const [wal, disk] = isFile
+    ? await Promise.all([stat(`${store.location}-wal`).catch(() => {}), statfs(store.location).catch(() => {})])
+    : [];
+  return {
+    ...vitals,
+    responseMs,
+    clockSkewMs,
+    walBytes: isFile ? (wal?.size ?? 0) : undefined,
+    freeBytes: disk ? disk.bavail * disk.bsize : undefined,
+  };
+}

@@ -1,0 +1,87 @@
+import { every } from "../base/clock.js";
+import { fleetHealth, type OwnHealth, type Probe, statusOf } from "../http/health.js";
+import { labelled, type Series } from "../http/metrics.js";
+import { Monitor } from "../http/monitor.js";
+import { type HttpOptions, httpSettings } from "../http/options.js";
+import { type Server, type Subject, serve } from "../http/serve.js";
+import { Shared } from "../http/shared.js";
+import type { StoreAccess } from "../store/access.js";
+import { BEAT_MS } from "../takeover/lookout.js";
+import { openClient } from "./connect.js";
+import { sightingsOf } from "./health.js";
+import { type Observer, observeFleet } from "./observer.js";
+import type { ConnectOptions } from "./options.js";
+import type { Question } from "./serve-node.js";
+
+export interface FleetServerOptions extends ConnectOptions {
+  readonly http: HttpOptions;
+  /** Asks each worker of this process, and gives their answers in order: `undefined` for one that gave none. */
+  readonly ask?: ((question: Question) => Promise<readonly unknown[]>) | undefined;
+}
+
+const PROBE_FRESH_MS = 250;
+
+/** Serves HTTP from a process that is no node, and so outlives any of them. */
+export async function serveFleet({ http, ask, ...connection }: FleetServerOptions): Promise<Server> {
+  const settings = httpSettings(http);
+  const { client, access } = openClient(connection);
+  const monitor = new Monitor(access);
+  const gossip = keepObserving(access);
+  const stopReading = async (): Promise<void> => {
+    await Promise.all([gossip.stop(), access.stop()]);
+  };
+  const reach = new Shared(access.clock, () => monitor.promptly(() => access.store.readClock()).then(Boolean, () => false));
+
+  async function probe(): Promise<Probe> {
+    if (!ask) return { live: true, ready: await reach.get(PROBE_FRESH_MS) };
+    // A worker that is silent is being replaced already.
+    const workers = (await ask("probe")) as (Probe | undefined)[];
+    return { live: workers.every((worker) => worker?.live ?? true), ready: workers.some((worker) => worker?.ready) };
+  }
+
+  const subject: Subject = {
+    client,
+    monitor,
+    sightings: gossip.sightings,
+    probe,
+    async health() {
+      const [verdict, outlook, answers] = await Promise.all([probe(), monitor.outlook(), ask?.("health")]);
+      const workers = answers as (OwnHealth | undefined)[] | undefined;
+      const problems = [...outlook.problems, ...(workers ?? []).flatMap((worker) => worker?.problems ?? [])];
+      const status = statusOf(verdict.ready, [...problems, ...(workers ?? []).filter((worker) => !worker?.ready)]);
+      return { status, problems, ...verdict, ...fleetHealth(outlook), workers };
+    },
+    async metrics() {
+      const workers = ((await ask?.("metrics")) ?? []) as (Series[] | undefined)[];
+      return workers.flatMap((series, index) => labelled(series ?? [], { worker: index + 1 }));
+    },
+  };
+  try {
+    const server = await serve(subject, settings);
+    return { url: server.url, stop: () => server.stop().then(stopReading) };
+  } catch (error) {
+    await stopReading();
+    throw error;
+  }
+}
+
+/** There is no gossip to join until the store is up and a first node has left the secret there. */
+function keepObserving(access: StoreAccess) {
+  let observer: Observer | undefined;
+  let joining: Promise<unknown> | undefined;
+  const join = (): void => {
+    joining ??= observeFleet(access)
+      .catch(() => undefined)
+      .then((joined) => (joined ? (observer = joined) : (joining = undefined)));
+  };
+  const stopTrying = every(access.clock, BEAT_MS, join);
+  join();
+  return {
+    sightings: () => (observer ? sightingsOf(observer.cluster) : []),
+    async stop(): Promise<void> {
+      stopTrying();
+      await joining;
+      await observer?.stop();
+    },
+  };
+}

@@ -1,0 +1,29 @@
+import { meterNode } from "../http/metrics.js";
+import type { HttpSettings } from "../http/options.js";
+import type { Server, Subject } from "../http/serve.js";
+import type { RunningNode } from "./assemble.js";
+
+/** What a process that serves HTTP for its workers may ask each of them. */
+export type Question = "probe" | "health" | "metrics";
+
+/** From here on the node counts its work, which costs a little for each task. */
+function subjectOf({ source, health, events, plans }: RunningNode): Subject {
+  return {
+    ...source,
+    probe: () => health.probe(),
+    health: () => health.report(),
+    metrics: meterNode(events, [...plans.keys()], () => health.own()),
+  };
+}
+
+export async function serveNode(running: RunningNode, settings: HttpSettings): Promise<Server> {
+  const subject = subjectOf(running);
+  const { serve } = await import("../http/serve.js");
+  return serve(subject, settings);
+}
+
+/** For a worker whose parent serves HTTP. The answers are plain data, and cost the store nothing. */
+export async function answerFor(running: RunningNode): Promise<(question: Question) => Promise<unknown>> {
+  const subject = { ...subjectOf(running), health: () => running.health.own() };
+  return async (question) => subject[question]();
+}

@@ -1,0 +1,107 @@
+import { andCommit, byDialect, NOW, type Operation, q } from "../query.js";
+import { notify } from "./notices.js";
+
+// What the database says of itself. None of it needs more rights than a node has.
+
+export function* readClock(): Operation<number> {
+  const [[clock]] = yield* andCommit([q<{ now: number }>`select ${NOW} as now`]);
+  return clock?.now as number;
+}
+
+/** What keeps PostgreSQL from clearing away the rows that a queue leaves behind. */
+export interface Snapshot {
+  readonly kind: "session" | "standby" | "slot" | "prepared";
+  /** A pid, or the name of a slot or of a prepared transaction. */
+  readonly id: string;
+  readonly application: string | null;
+  /** Hidden for another role's session. */
+  readonly ageMs: number | null;
+  readonly transactionsBehind: number;
+}
+
+export interface ConnectionRoom {
+  /** The tightest of the server's, the database's and the role's. */
+  readonly limit: number;
+  /** Held by others than this store's nodes, so far as they count against that limit. */
+  readonly others: number;
+  /** Live nodes that no pooler stands in front of. */
+  readonly nodes: number;
+}
+
+export interface Vitals {
+  readonly sizeBytes: number;
+  readonly oldestSnapshot: Snapshot | undefined;
+  readonly connections: ConnectionRoom | undefined;
+}
+
+export function* readVitals(): Operation<Vitals> {
+  const millisecondsSince = (time: ReturnType<typeof q>) => q`floor(date_part('epoch', now() - ${time}) * 1000)`;
+  const [[size], [oldestSnapshot], [connections]] = yield* andCommit([
+    byDialect<{ bytes: number }>({
+      sqlite: q`select page_count * page_size as bytes from pragma_page_count(), pragma_page_size()`,
+      postgres: q`
+        select sum(pg_total_relation_size(oid)) as bytes from pg_class
+        where relnamespace = 'watchbill'::regnamespace and relkind = 'r'`,
+    }),
+    byDialect<Snapshot>({
+      postgres: q`
+        select * from (
+          select case when datname is null then 'standby' else 'session' end as kind, pid::text as id,
+            nullif(application_name, '') as application, ${millisecondsSince(q`xact_start`)} as age_ms,
+            greatest(age(backend_xmin), age(backend_xid)) as transactions_behind
+          from pg_stat_activity
+          where coalesce(datname = current_database(), true) and usesysid is not null and pid <> pg_backend_pid()
+            and pid not in (select pid from pg_stat_progress_vacuum)
+          union all select 'slot', slot_name::text, null, null, age(xmin) from pg_replication_slots
+          union all select 'prepared', gid, null, ${millisecondsSince(q`prepared`)}, age(transaction)
+          from pg_prepared_xacts where database = current_database()) holders
+        where transactions_behind is not null order by transactions_behind desc, age_ms desc nulls last limit 1`,
+    }),
+    byDialect<ConnectionRoom>({
+      postgres: q`
+        with others as (
+          select datname, usename from pg_stat_activity where datname is not null and usename is not null
+            and application_name not in (select tag from watchbill.nodes where evicted is null))
+        select "limit", others, (select count(*) from watchbill.nodes where evicted is null and pooled = 0) as nodes from (
+          select current_setting('max_connections')::int - current_setting('superuser_reserved_connections')::int as "limit",
+            (select count(*) from others) as others
+          union all select datconnlimit, (select count(*) from others where datname = current_database())
+          from pg_database where datname = current_database() and datconnlimit >= 0
+          union all select rolconnlimit, (select count(*) from others where usename = session_user)
+          from pg_roles where rolname = session_user and rolconnlimit >= 0) limits
+        order by "limit" - others limit 1`,
+    }),
+  ]);
+  return { sizeBytes: size?.bytes as number, oldestSnapshot, connections };
+}
+
+export interface ServerSettings {
+  readonly version: string;
+  readonly fsync: string;
+  readonly fullPageWrites: string;
+  readonly autovacuum: string;
+  readonly synchronousCommit: string;
+  readonly synchronousStandbyNames: string;
+  readonly standbys: number;
+}
+
+export function* readServerSettings(): Operation<ServerSettings | undefined> {
+  const [[settings]] = yield* andCommit([
+    byDialect<ServerSettings>({
+      postgres: q`
+        select current_setting('server_version') as version, current_setting('fsync') as fsync,
+          current_setting('full_page_writes') as full_page_writes, current_setting('autovacuum') as autovacuum,
+          current_setting('synchronous_commit') as synchronous_commit,
+          current_setting('synchronous_standby_names') as synchronous_standby_names,
+          (select count(*) from pg_stat_replication r
+            where not exists (select 1 from pg_replication_slots s where s.active_pid = r.pid and s.slot_type = 'logical')
+          ) as standbys`,
+    }),
+  ]);
+  return settings;
+}
+
+/** Announces work under a name that nobody serves, to find out who hears it. */
+export function* sendTestHint(name: string): Operation<void> {
+  yield* andCommit([notify({ kind: "work", name })]);
+}
