@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { VERSION } from "../base/version.js";
+import { dashboardCommand } from "./commands/dashboard.js";
 import { demoCommand } from "./commands/demo.js";
 import { enqueueCommand } from "./commands/enqueue.js";
 import { listCommand } from "./commands/list.js";
@@ -16,7 +17,7 @@ import { EXIT, fitToPrint, printError } from "./errors.js";
 
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
-  "Look:": [statusCommand, listCommand, showCommand, membersCommand],
+  "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand],
   "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, spaceCommand, migrateCommand],
   "Try it out:": [demoCommand],
 };

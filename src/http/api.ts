@@ -39,7 +39,8 @@ export function createApi({ client, monitor, sightings }: Source): Hono {
       const params = c.req.query();
       const key = JSON.stringify([path, params]);
       const answer =
-        answers.get(key) ?? new Shared(clock, () => monitor.promptly(({ signal }) => read(params, signal)).then(JSON.stringify));
+        answers.get(key) ??
+        new Shared(clock, () => monitor.promptly(({ signal }) => read(params, signal)).then(JSON.stringify));
       if (answers.size === ANSWERS_KEPT) answers.clear();
       answers.set(key, answer);
       return c.body(await answer.get(FRESH_MS), 200, { "content-type": "application/json" });

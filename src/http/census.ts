@@ -69,7 +69,7 @@ export class Census {
   #isWatched = false;
   /** The time that deep counts have used up runs until then. */
   #deepFreeAt = -Infinity;
-  #deepening: Promise<void> | undefined;
+  #isDeepening = false;
 
   constructor(access: StoreAccess) {
     this.#access = access;
@@ -104,7 +104,9 @@ export class Census {
     const tallies: Tally[] = [];
     for (let from = 0; from < names.length; from += NAMES_PER_CALL) {
       if (from > 0) await sleep(clock, 0);
-      tallies.push(...(await store.tallyNames({ names: names.slice(from, from + NAMES_PER_CALL), cap: QUICK_CAP, ended })));
+      tallies.push(
+        ...(await store.tallyNames({ names: names.slice(from, from + NAMES_PER_CALL), cap: QUICK_CAP, ended })),
+      );
     }
     this.#noteLarge(tallies);
     const queues = tallies.map(
@@ -122,10 +124,13 @@ export class Census {
     this.#freshMs = Math.max(FRESH_MS, tallies.reduce((rows, tally) => rows + rowsRead(tally), 0) / ROWS_PER_MS);
     this.#last = { at: roll.now, queues, fleet };
     for (const listener of this.#listeners) listener(this.#last);
-    // The next reading runs into the same trouble, and reports it.
-    this.#deepening ??= this.#deepen(fleet.nodes.length)
-      .catch(() => {})
-      .finally(() => (this.#deepening = undefined));
+    if (!this.#isDeepening) {
+      this.#isDeepening = true;
+      // The next reading runs into the same trouble, and reports it.
+      void this.#deepen(fleet.nodes.length)
+        .catch(() => {})
+        .finally(() => (this.#isDeepening = false));
+    }
     return this.#last;
   }
 
@@ -144,7 +149,9 @@ export class Census {
     const large = INDEXED_STATES.flatMap((state) => this.#large.get(`${state} ${name}`) ?? []);
     return {
       counts: { ...counts, ...Object.fromEntries(large.map(({ state, tasks }) => [state, tasks])) },
-      capped: large.filter(({ tasks, countedAt }) => countedAt === -Infinity || tasks === DEEP_CAP).map(({ state }) => state),
+      capped: large
+        .filter(({ tasks, countedAt }) => countedAt === -Infinity || tasks === DEEP_CAP)
+        .map(({ state }) => state),
     };
   }
 

@@ -34,7 +34,8 @@ export class Growth {
     this.#trends.set(name, trend);
     // A large backlog is counted less often than it is read, and the same figure twice says nothing.
     const isNews = !capped.includes("waiting") && (waiting < NOTABLE.tasks || waiting !== last?.waiting);
-    if (isNews && at - (last?.at ?? -Infinity) >= SPAN_MS) trend.samples = [...trend.samples.slice(-SPANS), { at, waiting }];
+    if (isNews && at - (last?.at ?? -Infinity) >= SPAN_MS)
+      trend.samples = [...trend.samples.slice(-SPANS), { at, waiting }];
     const { samples } = trend;
     const rises = samples.filter((sample, index) => sample.waiting > (samples[index - 1]?.waiting ?? Infinity)).length;
     const isGrowing =

@@ -24,7 +24,12 @@ export function admit({ token, authorize }: Guard): MiddlewareHandler {
       return refuse(c, 403, "You may not see this dashboard.", "Sign in to the application that serves it.");
     // Any web page can point a name of its own at 127.0.0.1, and would then be of the same origin as we are.
     if (!authorize && !token && !isLoopbackHost(parseAddress(new URL(c.req.url).host)?.host ?? ""))
-      return refuse(c, 403, "Without a token, this server answers only as localhost.", "Use that name, or set a token.");
+      return refuse(
+        c,
+        403,
+        "Without a token, this server answers only as localhost.",
+        "Use that name, or set a token.",
+      );
     if (c.req.method !== "GET" && c.req.method !== "HEAD" && isCrossOrigin(c))
       return refuse(c, 403, "The request came from another site's page.", "Use the dashboard's own page.");
     return next();

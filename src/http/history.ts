@@ -46,7 +46,9 @@ export class History {
     const samples = this.#samples
       .filter(({ at }) => at >= from)
       .flatMap((sample, index, all) =>
-        sample.at - (all[index - 1]?.at ?? Infinity) > GAP_MS ? [{ at: sample.at - 1, points: undefined }, sample] : [sample],
+        sample.at - (all[index - 1]?.at ?? Infinity) > GAP_MS
+          ? [{ at: sample.at - 1, points: undefined }, sample]
+          : [sample],
       );
     const weights = new Map<string, number>();
     for (const { points } of samples)
@@ -56,7 +58,9 @@ export class History {
     const series = (name: string | null, members: readonly string[]): Charts["series"][number] => {
       const line = (measure: Measure, join: (a: number, b: number) => number) =>
         samples.map(({ points }) => {
-          const value = points ? members.reduce((all, member) => join(all, points.get(member)?.[measure] ?? 0), 0) : NaN;
+          const value = points
+            ? members.reduce((all, member) => join(all, points.get(member)?.[measure] ?? 0), 0)
+            : NaN;
           return Number.isNaN(value) ? null : value;
         });
       const add = (a: number, b: number): number => a + b;
@@ -70,7 +74,10 @@ export class History {
     const others = names.splice(NAMES_CHARTED);
     return {
       times: samples.map(({ at }) => at),
-      series: [...names.sort().map((name) => series(name, [name])), ...(others.length > 0 ? [series(null, others)] : [])],
+      series: [
+        ...names.sort().map((name) => series(name, [name])),
+        ...(others.length > 0 ? [series(null, others)] : []),
+      ],
       takeovers: this.#takeovers.filter((at) => at >= from),
     };
   }

@@ -52,8 +52,14 @@ export function meterNode(
     registers: [registry],
   });
   const attempts = new Counter(named("attempts_total", "Attempts that ended on this node.", "task", "outcome"));
-  const took = new Histogram({ ...named("attempt_duration_seconds", "How long attempts ran.", "task"), buckets: SECONDS });
-  const waited = new Histogram({ ...named("wait_seconds", "How long tasks were due before they started.", "task"), buckets: SECONDS });
+  const took = new Histogram({
+    ...named("attempt_duration_seconds", "How long attempts ran.", "task"),
+    buckets: SECONDS,
+  });
+  const waited = new Histogram({
+    ...named("wait_seconds", "How long tasks were due before they started.", "task"),
+    buckets: SECONDS,
+  });
   const refused = new Counter(named("refused_writes_total", "Writes that came after their task had moved or ended."));
   const takeovers = new Counter(named("takeovers_total", "Times that this node freed another's tasks.", "grounds"));
   const moved = new Counter(named("taken_over_tasks_total", "Tasks that this node freed from others."));
@@ -85,8 +91,16 @@ export function meterNode(
       ["node_loop_delay_seconds", "The event loop's worst delay in the last 10 s.", seconds(node.loopDelayMs)],
       ["node_beat_seconds", "How long the last beat took to commit.", seconds(store.beatMs)],
       ["node_degradation_level", "From 0, normal, to 3, maintenance.", LEVELS.indexOf(node.degradation)],
-      ["node_peers", "Other nodes, as gossip sees them.", Object.entries(peers).map(([status, count]) => [{ status }, count])],
-      ["node_check_ok", "1 if one of your own checks passes.", Object.entries(checks).map(([check, { ok }]) => [{ check }, Number(ok)])],
+      [
+        "node_peers",
+        "Other nodes, as gossip sees them.",
+        Object.entries(peers).map(([status, count]) => [{ status }, count]),
+      ],
+      [
+        "node_check_ok",
+        "1 if one of your own checks passes.",
+        Object.entries(checks).map(([check, { ok }]) => [{ check }, Number(ok)]),
+      ],
     ]);
     return [...(await registry.getMetricsAsJSON()), ...now];
   };
@@ -104,16 +118,26 @@ export async function renderMetrics(own: readonly Series[], { count, vitals, pro
   const queues = count?.queues ?? [];
   const byName = (read: (queue: Queue) => number | undefined): Reading[] =>
     queues.map((queue) => [{ task: queue.name }, read(queue)]);
-  const byState = queues.flatMap(({ name, counts }) => TASK_STATES.map((state): Reading => [{ task: name, state }, counts[state]]));
+  const byState = queues.flatMap(({ name, counts }) =>
+    TASK_STATES.map((state): Reading => [{ task: name, state }, counts[state]]),
+  );
   const snapshot = vitals?.connections && (vitals.oldestSnapshot ?? { transactionsBehind: 0 });
   const shared = await gauges([
     ["tasks", "Tasks in the store. Counts above 1,000 lag, and stop at 1,000,000.", byState],
-    ["oldest_wait_seconds", "How long the oldest waiting task has been due.", byName(({ oldestWaitMs }) => seconds(oldestWaitMs))],
+    [
+      "oldest_wait_seconds",
+      "How long the oldest waiting task has been due.",
+      byName(({ oldestWaitMs }) => seconds(oldestWaitMs)),
+    ],
     ["max_waiting", "The backlog at which enqueues are refused.", byName(({ maxWaiting }) => maxWaiting)],
     ["serving_nodes", "Live nodes that have a handler for the name.", byName(({ servedBy }) => servedBy)],
     ["paused", "1 if the name is paused.", byName(({ paused }) => Number(paused))],
     ["nodes", "Nodes that hold a lease.", count?.fleet.nodes.filter(({ evicted }) => evicted === null).length],
-    ["problem", "1 for each kind of problem found in the store or its queues.", problems.map(({ code }) => [{ code }, 1])],
+    [
+      "problem",
+      "1 for each kind of problem found in the store or its queues.",
+      problems.map(({ code }) => [{ code }, 1]),
+    ],
     ["store_up", "1 if the store answered.", vitals !== undefined],
     ["store_response_seconds", "One round trip to the store.", seconds(vitals?.responseMs)],
     ["store_size_bytes", "The size of SQLite's file, or of Watchbill's tables in PostgreSQL.", vitals?.sizeBytes],

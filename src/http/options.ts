@@ -46,7 +46,11 @@ export function httpSettings(options: HttpOptions): HttpSettings {
       details: { option: "token" },
     });
   }
-  return { host, port: wholeNumber("port", port, 0, 65_535), token: token === undefined ? undefined : checkToken(token) };
+  return {
+    host,
+    port: wholeNumber("port", port, 0, 65_535),
+    token: token === undefined ? undefined : checkToken(token),
+  };
 }
 
 /** Reads `8080`, `host:8080` or `host`, as typed on a command line. */

@@ -54,8 +54,14 @@ export function tooFewConnections(room: ConnectionRoom | undefined, perNode: num
 }
 
 const RELEASE: Record<Snapshot["kind"], (id: string) => [holder: string, remedy: string]> = {
-  session: (pid) => [`The session with pid ${pid}`, `End its transaction, or run \`select pg_terminate_backend(${pid})\`.`],
-  standby: (pid) => [`The standby served by pid ${pid}`, "End its long query, or turn `hot_standby_feedback` off there."],
+  session: (pid) => [
+    `The session with pid ${pid}`,
+    `End its transaction, or run \`select pg_terminate_backend(${pid})\`.`,
+  ],
+  standby: (pid) => [
+    `The standby served by pid ${pid}`,
+    "End its long query, or turn `hot_standby_feedback` off there.",
+  ],
   slot: (name) => [`The replication slot ${JSON.stringify(name)}`, "Let its standby catch up, or drop the slot."],
   prepared: (name) => [`The prepared transaction ${JSON.stringify(name)}`, "Commit it, or roll it back."],
 };

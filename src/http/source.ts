@@ -20,7 +20,7 @@ export interface Sighting extends Pick<Member, "name" | "status" | "phi"> {
 export interface Source {
   readonly client: Client;
   readonly monitor: Monitor;
-  sightings(): readonly Sighting[];
+  readonly sightings: () => readonly Sighting[];
 }
 
 /** The method by which a client or node lends its insides. It is registered, as a bundler may load the library twice. */

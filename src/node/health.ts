@@ -142,7 +142,13 @@ export class NodeHealth {
     const fleet = fleetHealth(outlook);
     const isKnown = ({ code }: Problem): boolean => own.problems.some((problem) => problem.code === code);
     const problems = [...own.problems, ...outlook.problems.filter((problem) => !isKnown(problem))];
-    return { status: statusOf(own.ready, problems), ...own, ...fleet, problems, store: { ...own.store, ...fleet.store } };
+    return {
+      status: statusOf(own.ready, problems),
+      ...own,
+      ...fleet,
+      problems,
+      store: { ...own.store, ...fleet.store },
+    };
   }
 
   #problemsIn({ live, store, draining, degradation, checks }: Omit<OwnHealth, "problems">): Problem[] {
@@ -152,7 +158,11 @@ export class NodeHealth {
       !live && WEDGED,
       !store.available && storeFailure(watch.trouble ?? new Error("This node's beats are not getting through.")),
       store.available && !draining && engine.owner === undefined && NO_LEASE,
-      gossip && { code: "gossip", message: gossip.message, remedy: "Until then, tasks still run, but a takeover may take 12 s." },
+      gossip && {
+        code: "gossip",
+        message: gossip.message,
+        remedy: "Until then, tasks still run, but a takeover may take 12 s.",
+      },
       degradation !== "normal" && {
         code: "degradation",
         message: `This node's degradation level is "${degradation}".`,

@@ -30,7 +30,9 @@ export async function serveFleet({ http, ask, ...connection }: FleetServerOption
   const stopReading = async (): Promise<void> => {
     await Promise.all([gossip.stop(), access.stop()]);
   };
-  const reach = new Shared(access.clock, () => monitor.promptly(() => access.store.readClock()).then(Boolean, () => false));
+  const reach = new Shared(access.clock, () =>
+    monitor.promptly(() => access.store.readClock()).then(Boolean, () => false),
+  );
 
   async function probe(): Promise<Probe> {
     if (!ask) return { live: true, ready: await reach.get(PROBE_FRESH_MS) };

@@ -53,7 +53,12 @@ function Button({ label, class: style, question, act }: ButtonProps) {
   }
   return (
     <>
-      <button type="button" class={style} aria-disabled={isBusy} onClick={question ? () => dialog.current?.showModal() : run}>
+      <button
+        type="button"
+        class={style}
+        aria-disabled={isBusy}
+        onClick={question ? () => dialog.current?.showModal() : run}
+      >
         {label}
       </button>
       {question && (
@@ -96,13 +101,24 @@ export function BulkAction({ action, filter }: { action: "retry" | "cancel"; fil
     do {
       const batch = await change(`${action}-many`, { state, name, key, cursor });
       [total, cursor] = [total + batch.changed, batch.cursor];
-      showToast({ tone: "busy", message: `${PAST[action]} ${plural(total, "task")} so far.`, remedy: "Keep this tab open." });
+      showToast({
+        tone: "busy",
+        message: `${PAST[action]} ${plural(total, "task")} so far.`,
+        remedy: "Keep this tab open.",
+      });
     } while (cursor);
     return `${PAST[action]} ${plural(total, "task")}.`;
   }
   const scope = `${name ? ` named “${name}”` : ""}${key ? ` with the key “${key}”` : ""}`;
   const question = [`${LABELS[action]} every ${state} task${scope}?`, CONSEQUENCES[action]] as const;
-  return <Button label={`${LABELS[action]} all`} class={action === "retry" ? "primary" : undefined} question={question} act={act} />;
+  return (
+    <Button
+      label={`${LABELS[action]} all`}
+      class={action === "retry" ? "primary" : undefined}
+      question={question}
+      act={act}
+    />
+  );
 }
 
 export function PauseAction({ name, taskKey, isPaused }: { name: string; taskKey?: string; isPaused: boolean }) {

@@ -9,7 +9,7 @@ const target = join(root, "../../../dist/http/page.js");
 const sha256 = (data) => createHash("sha256").update(data).digest("base64");
 
 const sources = readdirSync(root, { recursive: true }).filter((file) => /\.\w+$/.test(file));
-const inputs = [...sources.sort(), "../../../package.json"].map((file) => readFileSync(join(root, file)));
+const inputs = [...sources, "../../../package.json"].map((file) => readFileSync(join(root, file)));
 const stamp = `// Built from ${sha256(Buffer.concat(inputs))}\n`;
 
 if (!existsSync(target) || !readFileSync(target, "utf8").startsWith(stamp)) {
@@ -18,7 +18,12 @@ if (!existsSync(target) || !readFileSync(target, "utf8").startsWith(stamp)) {
     root,
     configFile: false,
     logLevel: "warn",
-    build: { write: false, cssCodeSplit: false, modulePreload: false, rolldownOptions: { input: join(root, "main.tsx") } },
+    build: {
+      write: false,
+      cssCodeSplit: false,
+      modulePreload: false,
+      rolldownOptions: { input: join(root, "main.tsx") },
+    },
   });
   const script = output.find(({ type }) => type === "chunk").code.replaceAll("</script", "<\\/script");
   const style = output.find(({ fileName }) => fileName.endsWith(".css")).source;
@@ -38,5 +43,8 @@ if (!existsSync(target) || !readFileSync(target, "utf8").startsWith(stamp)) {
   ].join("; ");
   const constants = Object.entries({ PAGE: page, CONTENT_SECURITY_POLICY: policy });
   mkdirSync(dirname(target), { recursive: true });
-  writeFileSync(target, stamp + constants.map(([name, text]) => `export const ${name} = ${JSON.stringify(text)};\n`).join(""));
+  writeFileSync(
+    target,
+    stamp + constants.map(([name, text]) => `export const ${name} = ${JSON.stringify(text)};\n`).join(""),
+  );
 }

@@ -6,7 +6,9 @@ const HEIGHT = 190;
 /** The time axis grows with the history, from this up to the span that was chosen. */
 const LEAST_SPAN_MS = 60_000;
 const DARK = matchMedia("(prefers-color-scheme: dark)");
-const DURATION_STEPS = [100, 250, 500, 1e3, 2e3, 5e3, 1e4, 15e3, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 72e5, 216e5, 432e5];
+const DURATION_STEPS = [
+  100, 250, 500, 1e3, 2e3, 5e3, 1e4, 15e3, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 72e5, 216e5, 432e5,
+];
 
 export const colourOf = (charts: Charts, index: number): string =>
   charts.series[index]?.name === null ? "--faint" : `--series-${index + 1}`;
@@ -114,7 +116,13 @@ function createPlot(
       y: { range: (_, __, most) => [0, Math.max(least, 1.08 * most)] },
     },
     axes: [
-      { ...axis, size: 28, space: 80, grid: { show: false }, values: (_, times, __, ___, step) => times.map((at) => clockTime(at, step < 60_000)) },
+      {
+        ...axis,
+        size: 28,
+        space: 80,
+        grid: { show: false },
+        values: (_, times, __, ___, step) => times.map((at) => clockTime(at, step < 60_000)),
+      },
       {
         ...axis,
         size: 54,

@@ -48,7 +48,8 @@ function App() {
       <Sidebar page={page} summary={summary} isLive={!failure} />
       <main tabindex={-1} class="stack">
         {failure && <Notice tone="bad" message={failure.message} remedy={remedy} />}
-        {page === "overview" && summary?.problems.map(({ message, remedy }) => <Notice tone="warn" message={message} remedy={remedy} />)}
+        {page === "overview" &&
+          summary?.problems.map(({ message, remedy }) => <Notice tone="warn" message={message} remedy={remedy} />)}
         {summary && (
           <SummaryContext.Provider value={summary}>
             <View params={route.params} />

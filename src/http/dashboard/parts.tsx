@@ -136,7 +136,13 @@ export function Table<Row>({ rows, columns, keyOf, empty }: TableProps<Row>) {
   );
 }
 
-export function Tabs({ label, tabs }: { label: string; tabs: readonly { href: string; on: boolean; text: Children }[] }) {
+export function Tabs({
+  label,
+  tabs,
+}: {
+  label: string;
+  tabs: readonly { href: string; on: boolean; text: Children }[];
+}) {
   return (
     <nav class="tabs" aria-label={label}>
       {tabs.map(({ href, on, text }) => (
@@ -163,7 +169,15 @@ export function Search({ label, value, id, onSearch }: SearchProps) {
   }
   return (
     <form role="search" key={value} onSubmit={submit}>
-      <input id={id} name="text" type="search" defaultValue={value} placeholder={label} aria-label={label} autocomplete="off" />
+      <input
+        id={id}
+        name="text"
+        type="search"
+        defaultValue={value}
+        placeholder={label}
+        aria-label={label}
+        autocomplete="off"
+      />
     </form>
   );
 }

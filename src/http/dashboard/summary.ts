@@ -17,7 +17,8 @@ export const sum = (queues: readonly Queue[], of: (queue: Queue) => number): num
 export const named = (queues: readonly Queue[], name: string | undefined): readonly Queue[] =>
   queues.filter((queue) => queue.name === (name ?? queue.name));
 
-export const tasksIn = (queues: readonly Queue[], state: TaskState): number => sum(queues, ({ counts }) => counts[state]);
+export const tasksIn = (queues: readonly Queue[], state: TaskState): number =>
+  sum(queues, ({ counts }) => counts[state]);
 
 /** With a plus if there are more than were counted. */
 export function countIn(queues: readonly Queue[], state: TaskState, format = count): string {

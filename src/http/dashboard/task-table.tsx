@@ -14,7 +14,8 @@ const clipped = (text: string | undefined, style = "") =>
   );
 
 function timeOf({ state, runAt, startedAt, endedAt }: TaskLine) {
-  const [verb, at] = endedAt !== null ? ["ended", endedAt] : state === "running" ? ["started", startedAt] : ["due", runAt];
+  const [verb, at] =
+    endedAt !== null ? ["ended", endedAt] : state === "running" ? ["started", startedAt] : ["due", runAt];
   return at === null ? undefined : (
     <>
       <span class="faint">{verb}</span> <When at={at} />

@@ -62,7 +62,8 @@ function* byState({ name, state: only, limit, after }: BrowseRequest): Operation
   for (const state of only ? [only] : BY_URGENCY.slice(after ? BY_URGENCY.indexOf(after.state) : 0)) {
     if (marks.length > limit) break;
     const from = after?.state === state ? after : undefined;
-    const names = name !== undefined || state === "running" ? [name] : (yield* namesIn(state)).map(({ value }) => value);
+    const names =
+      name !== undefined || state === "running" ? [name] : (yield* namesIn(state)).map(({ value }) => value);
     const fronts = yield* together(names.flatMap((name) => frontsOf(state, name, from, limit + 1)));
     const direction = state === "waiting" ? 1 : -1;
     marks.push(...fronts.flat().sort((a, b) => direction * (a.place - b.place || a.seq - b.seq)));

@@ -39,19 +39,35 @@ function nodeColumns(now: number): Column<NodeView>[] {
       },
     },
     { title: "Load", cell: (node) => <Load node={node} /> },
-    { title: "Phi", class: "number minor", cell: ({ gossip }) => gossip && Math.min(PHI_CEILING, gossip.phi).toFixed(1) },
+    {
+      title: "Phi",
+      class: "number minor",
+      cell: ({ gossip }) => gossip && Math.min(PHI_CEILING, gossip.phi).toFixed(1),
+    },
     {
       title: "Loop delay",
       class: "number minor",
       cell: ({ gossip }) => {
         const ms = gossip?.report?.loopDelayMs;
-        return ms === undefined ? ms : <span class={ms >= SLOW_LOOP_MS ? "error" : undefined}>{ms ? duration(ms) : "<5ms"}</span>;
+        return ms === undefined ? (
+          ms
+        ) : (
+          <span class={ms >= SLOW_LOOP_MS ? "error" : undefined}>{ms ? duration(ms) : "<5ms"}</span>
+        );
       },
     },
-    { title: "Last beat", class: "number minor", cell: ({ beatAt }) => `${(Math.max(0, now - beatAt) / 1000).toFixed(1)}s ago` },
+    {
+      title: "Last beat",
+      class: "number minor",
+      cell: ({ beatAt }) => `${(Math.max(0, now - beatAt) / 1000).toFixed(1)}s ago`,
+    },
     { title: "Up for", class: "number minor", cell: ({ joinedAt }) => duration(Math.max(0, now - joinedAt)) },
     { title: "Version", class: "minor", cell: ({ gossip }) => gossip?.report?.version },
-    { title: "Serves", class: "minor", cell: ({ serves }) => <span title={serves.join(", ")}>{plural(serves.length, "name")}</span> },
+    {
+      title: "Serves",
+      class: "minor",
+      cell: ({ serves }) => <span title={serves.join(", ")}>{plural(serves.length, "name")}</span>,
+    },
   ];
 }
 
@@ -73,7 +89,10 @@ function Load({ node: { running, gossip } }: { node: NodeView }) {
 export function Fleet() {
   return (
     <>
-      <Heading title="Fleet" about="Peers guess who has failed, and the store decides. Phi is how suspicious a node's silence is." />
+      <Heading
+        title="Fleet"
+        about="Peers guess who has failed, and the store decides. Phi is how suspicious a node's silence is."
+      />
       <Loaded live={useLive<FleetView>("fleet")}>
         {({ now, nodes, singletons, evictions }) => (
           <>
@@ -97,7 +116,11 @@ export function Fleet() {
                   empty={null}
                   columns={[
                     { title: "Name", cell: ({ name }) => <span class="clip strong">{name}</span> },
-                    { title: "Held by", cell: ({ owner }) => (owner ? <span class="mono">{owner}</span> : <Badge tone="warn">vacant</Badge>) },
+                    {
+                      title: "Held by",
+                      cell: ({ owner }) =>
+                        owner ? <span class="mono">{owner}</span> : <Badge tone="warn">vacant</Badge>,
+                    },
                     { title: "Term", class: "number minor", cell: ({ fence }) => fence },
                     { title: "Since", class: "number minor", cell: ({ since }) => <When at={since} /> },
                   ]}
@@ -108,7 +131,9 @@ export function Fleet() {
               <Table
                 rows={evictions}
                 keyOf={({ node }) => node}
-                empty={<Empty title="None in the last week">When a node stops or fails, the grounds are shown here.</Empty>}
+                empty={
+                  <Empty title="None in the last week">When a node stops or fails, the grounds are shown here.</Empty>
+                }
                 columns={[
                   {
                     title: "Node",
@@ -119,10 +144,26 @@ export function Fleet() {
                       </>
                     ),
                   },
-                  { title: "Grounds", cell: ({ grounds }) => <Badge tone={grounds === "left" ? "plain" : "bad"}>{grounds}</Badge> },
-                  { title: "What was seen", class: "wide minor", cell: ({ grounds }) => <span class="clip">{GROUNDS[grounds]}</span> },
-                  { title: "Evicted by", class: "minor", cell: ({ node, evictedBy }) => (evictedBy === node ? "itself" : <span class="mono">{evictedBy}</span>) },
-                  { title: "After last beat", class: "number minor", cell: ({ at, lastBeatAt }) => duration(Math.max(0, at - lastBeatAt)) },
+                  {
+                    title: "Grounds",
+                    cell: ({ grounds }) => <Badge tone={grounds === "left" ? "plain" : "bad"}>{grounds}</Badge>,
+                  },
+                  {
+                    title: "What was seen",
+                    class: "wide minor",
+                    cell: ({ grounds }) => <span class="clip">{GROUNDS[grounds]}</span>,
+                  },
+                  {
+                    title: "Evicted by",
+                    class: "minor",
+                    cell: ({ node, evictedBy }) =>
+                      evictedBy === node ? "itself" : <span class="mono">{evictedBy}</span>,
+                  },
+                  {
+                    title: "After last beat",
+                    class: "number minor",
+                    cell: ({ at, lastBeatAt }) => duration(Math.max(0, at - lastBeatAt)),
+                  },
                   { title: "When", class: "number", cell: ({ at }) => <When at={at} /> },
                 ]}
               />

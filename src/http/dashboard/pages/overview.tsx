@@ -26,7 +26,11 @@ export function Overview({ params }: { params: Params }) {
       <Heading title={name ?? "Overview"} about={name && <a href={link("overview", { span })}>Back to all names</a>}>
         <Tabs
           label="Time span"
-          tabs={Object.keys(SPANS).map((text) => ({ text, href: link("overview", { name, span: text }), on: text === span }))}
+          tabs={Object.keys(SPANS).map((text) => ({
+            text,
+            href: link("overview", { name, span: text }),
+            on: text === span,
+          }))}
         />
       </Heading>
       <div class="tiles">
@@ -39,7 +43,12 @@ export function Overview({ params }: { params: Params }) {
         <Tile label="Suspended" href={link("tasks", { state: "suspended", name })} value={countIn(queues, "suspended")}>
           asleep or awaiting
         </Tile>
-        <Tile label="Dead" href={link("dead", { name })} value={countIn(queues, "dead")} isBad={tasksIn(queues, "dead") > 0}>
+        <Tile
+          label="Dead"
+          href={link("dead", { name })}
+          value={countIn(queues, "dead")}
+          isBad={tasksIn(queues, "dead") > 0}
+        >
           {count(Math.round(60 * sum(queues, ({ deadPerSecond }) => deadPerSecond)))} a minute now
         </Tile>
       </div>
@@ -80,8 +89,16 @@ export function Overview({ params }: { params: Params }) {
             columns={[
               { title: "Name", cell: (pause) => <span class="clip">{pause.name}</span> },
               { title: "Key", class: "wide", cell: ({ key }) => <span class="mono clip">{key}</span> },
-              { title: "Ends", class: "minor", cell: ({ until }) => (until === null ? "when resumed" : <When at={until} />) },
-              { title: "", class: "number", cell: (pause) => <PauseAction name={pause.name} taskKey={pause.key as string} isPaused /> },
+              {
+                title: "Ends",
+                class: "minor",
+                cell: ({ until }) => (until === null ? "when resumed" : <When at={until} />),
+              },
+              {
+                title: "",
+                class: "number",
+                cell: (pause) => <PauseAction name={pause.name} taskKey={pause.key as string} isPaused />,
+              },
             ]}
           />
         </Card>
@@ -128,15 +145,25 @@ function queueColumns(charts: Charts | undefined, span: string): Column<Queue>[]
           {name}
         </a>
         {paused && <Badge tone="warn">paused</Badge>}
-        {servedBy === 0 && counts.waiting + counts.scheduled + counts.suspended > 0 && <Badge tone="bad">unserved</Badge>}
+        {servedBy === 0 && counts.waiting + counts.scheduled + counts.suspended > 0 && (
+          <Badge tone="bad">unserved</Badge>
+        )}
       </div>
     );
   }
   return [
     { title: "Name", cell: title },
-    { title: "Throughput", class: "number minor", cell: ({ donePerSecond }) => (donePerSecond > 0 ? rate(donePerSecond) : undefined) },
+    {
+      title: "Throughput",
+      class: "number minor",
+      cell: ({ donePerSecond }) => (donePerSecond > 0 ? rate(donePerSecond) : undefined),
+    },
     tally("Waiting", "waiting"),
-    { title: "Oldest wait", class: "number minor", cell: ({ oldestWaitMs }) => (oldestWaitMs > 0 ? duration(oldestWaitMs) : undefined) },
+    {
+      title: "Oldest wait",
+      class: "number minor",
+      cell: ({ oldestWaitMs }) => (oldestWaitMs > 0 ? duration(oldestWaitMs) : undefined),
+    },
     tally("Running", "running", "minor"),
     tally("Scheduled", "scheduled", "minor"),
     tally("Suspended", "suspended", "minor"),

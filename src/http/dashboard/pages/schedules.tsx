@@ -38,7 +38,8 @@ export function Schedules() {
                 { title: "Time zone", class: "minor", cell: ({ timeZone }) => timeZone },
                 {
                   title: "Next",
-                  cell: ({ name, nextAt }) => (queueOf(name)?.servedBy ? <When at={nextAt} /> : <Badge tone="bad">unserved</Badge>),
+                  cell: ({ name, nextAt }) =>
+                    queueOf(name)?.servedBy ? <When at={nextAt} /> : <Badge tone="bad">unserved</Badge>,
                 },
                 {
                   title: "Last run",
@@ -50,7 +51,11 @@ export function Schedules() {
                       </a>
                     ),
                 },
-                { title: "", class: "number", cell: ({ name }) => <PauseAction name={name} isPaused={!!queueOf(name)?.paused} /> },
+                {
+                  title: "",
+                  class: "number",
+                  cell: ({ name }) => <PauseAction name={name} isPaused={!!queueOf(name)?.paused} />,
+                },
               ]}
             />
           </Card>

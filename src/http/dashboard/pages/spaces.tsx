@@ -11,7 +11,13 @@ export function Spaces({ params }: { params: Params }) {
   return (
     <>
       <Heading title="Tuple spaces" about="What tasks wait for, and what clients hand each other.">
-        {space && <Search label='Match, as in ["paid", "*"]' value={pattern} onSearch={(text) => go("spaces", { space, pattern: text.trim() })} />}
+        {space && (
+          <Search
+            label='Match, as in ["paid", "*"]'
+            value={pattern}
+            onSearch={(text) => go("spaces", { space, pattern: text.trim() })}
+          />
+        )}
       </Heading>
       <Loaded live={live}>
         {({ spaces }) =>
@@ -54,11 +60,25 @@ function Tuples(search: { space: string; pattern: string | undefined }) {
             keyOf={({ seq }) => seq}
             empty={<Empty title="No tuple matches">A pattern matches only tuples of its own length.</Empty>}
             columns={[
-              { title: "Tuple", class: "wide", cell: ({ text }) => <span class="mono clip" title={text}>{text}</span> },
+              {
+                title: "Tuple",
+                class: "wide",
+                cell: ({ text }) => (
+                  <span class="mono clip" title={text}>
+                    {text}
+                  </span>
+                ),
+              },
               {
                 title: "State",
                 cell: ({ isOnLoan, owner }) =>
-                  isOnLoan ? <span title={`to ${owner ?? "a client"}`}><Badge tone="busy">on loan</Badge></span> : <Badge tone="plain">free</Badge>,
+                  isOnLoan ? (
+                    <span title={`to ${owner ?? "a client"}`}>
+                      <Badge tone="busy">on loan</Badge>
+                    </span>
+                  ) : (
+                    <Badge tone="plain">free</Badge>
+                  ),
               },
               { title: "Written", class: "number minor", cell: ({ writtenAt }) => <When at={writtenAt} /> },
               { title: "Expires", class: "number minor", cell: ({ expiresAt }) => <When at={expiresAt} /> },

@@ -56,7 +56,12 @@ function Detail({ task }: { task: TaskView }) {
           )}
           {children.length > 0 && (
             <Card title={task.hasMoreChildren ? `${children.length} of its children` : "Children"}>
-              <Table rows={children} keyOf={(child) => child.id} empty={null} columns={[COLUMNS.id, COLUMNS.name, COLUMNS.state, COLUMNS.when]} />
+              <Table
+                rows={children}
+                keyOf={(child) => child.id}
+                empty={null}
+                columns={[COLUMNS.id, COLUMNS.name, COLUMNS.state, COLUMNS.when]}
+              />
             </Card>
           )}
         </div>
@@ -90,7 +95,14 @@ function Facts({ task }: { task: TaskView }) {
     ["Crashes", task.crashes > 0 && task.crashes],
     ["Step", task.step],
     ["Node", node && <span class="mono">{node}</span>],
-    ["Key", key && <a class="mono" href={link("tasks", { key })}>{key}</a>],
+    [
+      "Key",
+      key && (
+        <a class="mono" href={link("tasks", { key })}>
+          {key}
+        </a>
+      ),
+    ],
     ["Parent", parentId && <TaskLink id={parentId} />],
     ["Priority", task.priority],
     ["Version", task.version],

@@ -23,7 +23,11 @@ export function Tasks({ params }: { params: Params }) {
   return (
     <>
       <Heading title="Tasks">
-        <select aria-label="Name" value={name ?? ""} onChange={(event) => go("tasks", { ...filter, name: event.currentTarget.value })}>
+        <select
+          aria-label="Name"
+          value={name ?? ""}
+          onChange={(event) => go("tasks", { ...filter, name: event.currentTarget.value })}
+        >
           <option value="">Every name</option>
           {[...names].map((option) => (
             <option value={option}>{option}</option>
