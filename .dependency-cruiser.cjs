@@ -31,6 +31,12 @@ module.exports = {
       to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } },
     },
     {
+      name: "the-browser-shares-only-types",
+      severity: "error",
+      from: { path: "^src/http/dashboard/" },
+      to: { path: "^src/", pathNot: "^src/http/dashboard/", dependencyTypesNot: ["type-only"] },
+    },
+    {
       name: "no-io-in-the-core",
       severity: "error",
       from: { path: "^src/(tasks|takeover|space|resilience|cluster/protocols)/" },
