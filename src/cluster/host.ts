@@ -128,7 +128,7 @@ class Host extends Facade implements ClusterHost {
       call,
       nowMs: () => clock.now(),
       isLive: (other) => isLive(suite.swim.member(other)),
-      isNameLive: (other) => isLive(suite.named(other)),
+      isMissing: (other) => !["alive", "suspect", "left"].includes(suite.named(other)?.status ?? "dead"),
       resolve: (seed) => (this.#leaving ? Promise.resolve([]) : endpoint.resolve(seed)),
       found: (peer) => suite.join(peer),
     });
@@ -241,7 +241,8 @@ class Host extends Facade implements ClusterHost {
   }
 
   #unreachable(): [name: string, address: string][] {
-    return [...(this.#listed ?? [])].filter(([name]) => this.#suite.named(name)?.status !== "alive");
+    const isUnreachable = (status = "dead"): boolean => status !== "alive" && status !== "left";
+    return [...(this.#listed ?? [])].filter(([name]) => isUnreachable(this.#suite.named(name)?.status));
   }
 
   #absentee(label: string, address: string): Absentee {

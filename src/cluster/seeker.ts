@@ -7,7 +7,8 @@ export interface SeekerParts {
   readonly random: () => number;
   nowMs(): number;
   isLive(id: string): boolean;
-  isNameLive(name: string): boolean;
+  /** Neither live nor known to have left. */
+  isMissing(name: string): boolean;
   resolve(seed: string): Promise<string[]>;
   call(address: string, onOutcome: (outcome: Peer | DialFailure) => void): void;
   found(peer: Peer): void;
@@ -80,7 +81,7 @@ export class Seeker {
     const nowMs = this.#parts.nowMs();
     const seeds = this.#seedAddresses(nowMs);
     const absent: string[] = [];
-    for (const [name, address] of this.#listed ?? []) if (!this.#parts.isNameLive(name)) absent.push(address);
+    for (const [name, address] of this.#listed ?? []) if (this.#parts.isMissing(name)) absent.push(address);
     for (const address of this.#attempts.keys()) {
       if (!seeds.includes(address) && !absent.includes(address)) this.#attempts.delete(address);
     }

@@ -137,6 +137,15 @@ describe("with the store reachable", () => {
     ]);
   });
 
+  test("a node that has left gossip and still holds its lease brings no warning", async () => {
+    const fleet = await formed(3);
+    const listed = fleet.up;
+    runWithStore(fleet, 2);
+    await fleet.leave(fleet.hand(2));
+    runWithStore(fleet, 90, listed);
+    expect([fleet.log, fleet.hand(0).host.stats().unreachable]).toEqual([[], []]);
+  });
+
   test("a crash brings no warning, and the crashed node is sought no more once it is off the list", async () => {
     const fleet = await formed(3, { cluster: { seeds: [addressOf(0)] } });
     const listed = fleet.up;

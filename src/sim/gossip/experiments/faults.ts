@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { faultRun } from "../fault-run.js";
 import { type Experiment, median, seconds } from "../report.js";
 
@@ -18,6 +19,8 @@ export const faults: Experiment = {
       for (const violation of run.violations) failures.push(`Seed ${seed + index}: ${violation}.`);
       fingerprint = run.fingerprint;
       progress(index + 1, runs);
+      // An abort signal holds weak references, and those keep the whole fleet in memory until the event loop turns.
+      await setImmediate();
     }
     const row = {
       Runs: runs,
