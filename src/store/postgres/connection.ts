@@ -2,7 +2,7 @@ import type { Socket } from "node:net";
 import type { Client } from "pg";
 import type { Cancel, Clock } from "../../base/clock.js";
 import type { Row } from "../query.js";
-import { sqlState } from "./errors.js";
+import { spoilsConnection, wrongEncoding } from "./errors.js";
 import { ownColumn, Pipeline, type WireStatement } from "./pipeline.js";
 
 const CONNECT_MS = 3000;
@@ -11,6 +11,11 @@ const GOODBYE_MS = 1000;
 const SECOND_LOOK_MS = 100;
 const MAX_PREPARED = 300;
 
+const GREETING = `
+  select pg_backend_pid() as pid, current_setting('transaction_read_only') as read_only,
+    current_setting('server_encoding') as encoding,
+    current_setting('server_version_num')::integer >= 140000 and version() like '%linux%' as checks_for_close`;
+
 export class NoAnswer extends Error {}
 
 /** One connection, on which nothing waits without a deadline. */
@@ -18,16 +23,25 @@ export class Connection {
   readonly client: Client;
   /** Behind a pooler the server connection changes between transactions, so nothing may be kept on it. */
   pooled = true;
+  /** Whether the server can be told to notice a closed connection in the middle of a statement. */
+  checksForClose = false;
   /** Why it can no longer be used. */
   broken: Error | undefined;
   readonly #clock: Clock;
   readonly #names = new Map<string, string>();
   readonly #prepared = new Set<string>();
+  #isUnreplicated = false;
 
   constructor(client: Client, clock: Clock) {
     this.client = client;
     this.#clock = clock;
     client.on("error", (error) => this.destroy(error));
+    // A commit whose wait for a standby is cancelled reports success, with only a warning.
+    client.on("notice", ({ routine }) => {
+      if (routine !== "SyncRepWaitForLSN") return;
+      this.#isUnreplicated = true;
+      this.destroy(new Error("no standby has confirmed the commit"));
+    });
   }
 
   get socket(): Socket {
@@ -44,11 +58,12 @@ export class Connection {
     } finally {
       cancel();
     }
-    const text = "select pg_backend_pid() as pid, current_setting('transaction_read_only') as read_only";
-    const [rows] = await this.send([{ text, values: [], columnOf: ownColumn }], CONNECT_MS).catch((error) => {
+    const [rows] = await this.send([{ text: GREETING, values: [], columnOf: ownColumn }], CONNECT_MS).catch((error) => {
       throw this.destroy(error);
     });
     if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
+    if (rows[0].encoding !== "UTF8") throw this.destroy(wrongEncoding(rows[0].encoding));
+    this.checksForClose = rows[0].checksForClose === 1;
     // A pooler makes up the process id that it gives at start-up.
     this.pooled = rows[0].pid !== (this.client as Client & { processID: number }).processID;
   }
@@ -69,9 +84,9 @@ export class Connection {
       this.client.query(
         new Pipeline(statements, this.#prepared, (error, results) => {
           cancel();
+          if (this.#isUnreplicated) return reject(this.broken);
           if (!error) return resolve(results);
-          const state = sqlState(error);
-          if (!state || /^(08|57P0|25006|25P03)/.test(state)) return reject(this.destroy(error));
+          if (spoilsConnection(error)) return reject(this.destroy(error));
           reject(Object.assign(error, { failedAt: results.length }));
         }),
       );

@@ -133,8 +133,10 @@ export class PostgresDatabase implements Database {
       await session.rollBack();
       // What swallowed one connection has probably swallowed the others, and users' statements have no deadline of ours.
       const { broken } = connection;
-      if (broken instanceof NoAnswer && lane !== "handler")
+      if (broken instanceof NoAnswer && lane !== "handler") {
+        this.#dialers[0].tryOthersBefore(connection);
         for (const pool of Object.values(this.#pools)) pool.destroyAll(broken);
+      }
       throw error;
     } finally {
       this.#pools[lane].release(connection);

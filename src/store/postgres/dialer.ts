@@ -1,6 +1,6 @@
 import type { Clock } from "../../base/clock.js";
 import { hasCode } from "../../base/errors.js";
-import { stopped } from "../database.js";
+import { refusedByStore, stopped } from "../database.js";
 import { Connection } from "./connection.js";
 import { toStoreError } from "./errors.js";
 import { redact, urlsByHost } from "./url.js";
@@ -13,6 +13,7 @@ export class Dialer {
   readonly #name: string;
   readonly #clock: Clock;
   readonly #dialling = new Set<Connection>();
+  readonly #urlOf = new WeakMap<Connection, string>();
   #closed = false;
 
   constructor(url: string, name: string, clock: Clock) {
@@ -27,13 +28,24 @@ export class Dialer {
     for (const url of this.#urls) {
       try {
         const connection = await this.#dialOne(url);
-        this.#urls = [url, ...this.#urls.filter((other) => other !== url)];
+        if (errors.length > 0) this.#urls = [url, ...this.#others(url)];
+        this.#urlOf.set(connection, url);
         return connection;
       } catch (error) {
         errors.push(toStoreError(this.location, error));
       }
     }
     throw errors.find((error) => hasCode(error, "STORE_UNAVAILABLE")) ?? errors[0];
+  }
+
+  /** A primary that has lost its standbys answers everything but a commit, and another may have been promoted. */
+  tryOthersBefore(connection: Connection): void {
+    const url = this.#urlOf.get(connection) as string;
+    this.#urls = [...this.#others(url), url];
+  }
+
+  #others(url: string): string[] {
+    return this.#urls.filter((other) => other !== url);
   }
 
   async #dialOne(connectionString: string): Promise<Connection> {
@@ -46,7 +58,13 @@ export class Dialer {
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
     };
-    const connection = new Connection(new pg.Client(settings), this.#clock);
+    let connection: Connection;
+    try {
+      connection = new Connection(new pg.Client(settings), this.#clock);
+    } catch (error) {
+      // The URL is malformed, or names a certificate that cannot be read.
+      throw refusedByStore(this.location, error as Error);
+    }
     this.#dialling.add(connection);
     await connection.open().finally(() => this.#dialling.delete(connection));
     return connection;

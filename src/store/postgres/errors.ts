@@ -1,9 +1,12 @@
+import type { DatabaseError } from "pg";
 import { WatchbillError } from "../../base/errors.js";
 import { refusedByStore, unavailable } from "../database.js";
 
-// SQLSTATEs that say nothing against the statement: connection trouble, a deadlock or failed serialisation,
-// exhausted resources, a server that is going down or has become a standby, and I/O errors.
-const PASSING = /^(08|40001|40P01|53|57P0|25006|58030)/;
+// SQLSTATEs that say nothing against the statement: a deadlock or failed serialisation, a server that is out of disk,
+// memory or connections, one that is going down or has become a standby, and I/O errors.
+const PASSING = /^(40001|40P01|53[0-3]00|57P0|25006|58030)/;
+// The server has ended the session, or will take no writes on it.
+const SESSION_ENDED = /^(57P0|25006|25P03)/;
 // Lock, statement and idle timeouts. They pass where we set them, and are a user's own affair where the user did.
 const TIMED_OUT = /^(55P03|57014|25P03)/;
 
@@ -12,27 +15,60 @@ export function sqlState(error: unknown): string | undefined {
   return typeof severity === "string" && typeof code === "string" ? code : undefined;
 }
 
+/**
+ * A pooler reports all its trouble as class 08, and names no routine. From PostgreSQL itself that class means a
+ * statement with the wrong number of values, or a foreign server that is down: the user's affair.
+ */
+function isFromPooler(error: unknown): boolean {
+  return sqlState(error)?.startsWith("08") === true && (error as DatabaseError).routine === undefined;
+}
+
+/** Something has dropped the connection's prepared statements, or a migration has changed the rows of one. */
+function hasLostStatement(error: unknown): boolean {
+  const { code, routine, message } = error as DatabaseError;
+  return code === "26000" ? /watchbill_\d/.test(message) : code === "0A000" && routine === "RevalidateCachedQuery";
+}
+
+const isPassing = (error: unknown): boolean =>
+  PASSING.test(sqlState(error) ?? "") || isFromPooler(error) || hasLostStatement(error);
+
+export function spoilsConnection(error: Error): boolean {
+  const state = sqlState(error);
+  return !state || SESSION_ENDED.test(state) || isFromPooler(error) || hasLostStatement(error);
+}
+
 /** Looks through the wrappers that ORMs put around the driver's errors. */
 export function findPassing(error: unknown): Error | undefined {
   for (let cause = error, depth = 0; cause instanceof Error && depth < 5; cause = cause.cause, depth++) {
-    if (PASSING.test(sqlState(cause) ?? "")) return cause;
+    if (isPassing(cause)) return cause;
   }
   return undefined;
 }
 
-// Trying again cannot mend a certificate, a missing password or a URL.
-const MISCONFIGURED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|ERR_INVALID_URL|^SASL|does not support SSL/;
+// Trying again cannot mend a certificate, a missing password, or a name that the pooler does not know.
+const MISCONFIGURED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|^SASL|does not support SSL/;
+const POOLER_REFUSES = /authentication failed|no such (database|user)|does not exist|unsupported startup|SSL required/;
+
+function mayMend(error: NodeJS.ErrnoException): boolean {
+  const state = sqlState(error);
+  if (!state) return !MISCONFIGURED.test(error.code ?? error.message);
+  return isFromPooler(error) ? !POOLER_REFUSES.test(error.message) : isPassing(error) || TIMED_OUT.test(state);
+}
 
 /** For an error from connecting, or from a statement of ours. */
 export function toStoreError(location: string, error: unknown): WatchbillError {
   if (error instanceof WatchbillError) return error;
   const cause = error as NodeJS.ErrnoException;
   const state = sqlState(error);
-  const passing = state
-    ? PASSING.test(state) || TIMED_OUT.test(state)
-    : !MISCONFIGURED.test(cause.code ?? cause.message);
-  if (!passing) return refusedByStore(location, cause);
+  if (!mayMend(cause)) return refusedByStore(location, cause);
   // The error for a host with several addresses has no message.
   const reason = cause.message || String(cause.code);
   return unavailable(location, reason, { cause, contended: TIMED_OUT.test(state ?? "") || state === "40P01" });
+}
+
+export function wrongEncoding(encoding: unknown): WatchbillError {
+  return new WatchbillError("STORE_UNSAFE", {
+    message: `The database's encoding is ${encoding}, which cannot hold all text. Nothing was written.`,
+    remedy: "Use a database that was made with `create database … encoding 'UTF8' template template0`.",
+  });
 }

@@ -10,6 +10,8 @@ export type ToWire = (value: unknown) => string | Buffer | null;
 export interface SessionRules {
   /** Begins the transaction. Settings are local to it, so they hold behind a pooler too. */
   readonly opening: readonly string[];
+  /** Whether the connection may be closed to cut a statement short. */
+  readonly mayBeCutShort?: boolean;
   /** Goes before our first statement, so that it does not touch the user's statements before that. */
   readonly preface: string;
   /** Whether our statements may keep their plans. */
@@ -39,6 +41,9 @@ export const PINNED_PLANS = setLocally({
 
 // An acknowledgement must mean that the write is on disk. A stricter setting is left alone.
 export const DURABLE = `case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`;
+
+// Or the server would run an abandoned statement to its end, and keep its locks until then.
+const CHECK_FOR_CLOSE = "set local client_connection_check_interval = 500";
 
 /** Carries one operation over one connection. `begin` and `commit` travel with the statements next to them. */
 export class Session {
@@ -119,7 +124,9 @@ export class Session {
     if (this.#open) return [];
     this.#open = true;
     this.#prefaced = false;
-    return this.#rules.opening.map((text) => this.#own(text));
+    const { opening, mayBeCutShort } = this.#rules;
+    const texts = mayBeCutShort && this.#connection.checksForClose ? [...opening, CHECK_FOR_CLOSE] : opening;
+    return texts.map((text) => this.#own(text));
   }
 
   #own(text: string): WireStatement {

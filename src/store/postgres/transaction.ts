@@ -25,7 +25,7 @@ export function rulesForUser(plan: { timeoutMs: number | undefined }, name: stri
     `set local application_name = '${name}'`,
     `set local idle_in_transaction_session_timeout = ${idleMsOf(plan)}`,
   ];
-  return { opening, preface: PREFACE, keepsPlans: true, deadlineMs };
+  return { opening, mayBeCutShort: true, preface: PREFACE, keepsPlans: true, deadlineMs };
 }
 
 export interface TransactionParts {

@@ -1,4 +1,6 @@
 const PARTS = /^(postgres(?:ql)?:\/\/)(?:(.*)@)?([^/?@]*)([^?@]*)(?:\?(.*))?$/is;
+// A node finds a peer's connections by their name, and the driver's timer knows nothing of when a pipeline has ended.
+const OVERRULED = /^(application_name|query_timeout)=/;
 
 export const isPostgresUrl = (location: string): boolean => /^postgres(ql)?:\/\//i.test(location);
 
@@ -14,8 +16,7 @@ export function redact(url: string): string {
 export function urlsByHost(url: string): string[] {
   const [, scheme, user, hosts = "", path = "", query = ""] = PARTS.exec(url) ?? [];
   if (scheme === undefined) return [url];
-  // A node finds a peer's connections by their name, so the URL must not replace it.
-  const parameters = query.split("&").filter((parameter) => parameter && !parameter.startsWith("application_name="));
+  const parameters = query.split("&").filter((parameter) => parameter && !OVERRULED.test(parameter));
   const rest = path + (parameters.length > 0 ? `?${parameters.join("&")}` : "");
   return hosts.split(",").map((host) => scheme + (user === undefined ? "" : `${user}@`) + host + rest);
 }
