@@ -27,6 +27,7 @@ import {
   transactionTimeout,
 } from "../user-transaction.js";
 import { checkFile, findLockHolder, IN_MEMORY, isSameFile, loadDriver } from "./file.js";
+import { endIterators, trackIterators } from "./iterators.js";
 import { renderForSqlite, Statements } from "./statements.js";
 import { WriterQueue } from "./writer-queue.js";
 
@@ -110,6 +111,7 @@ export class SqliteDatabase implements Database {
     const handle = new driver(this.location, { timeout: 0 });
     try {
       handle.exec(`pragma synchronous = full; pragma journal_size_limit = ${WAL_BYTES}; pragma temp_store = memory`);
+      trackIterators(handle);
       return new Statements(handle);
     } catch (error) {
       handle.close();
@@ -254,10 +256,12 @@ export class SqliteDatabase implements Database {
       );
       const value = await abandonOnAbort(body, cutShort.signal);
       if (!isOpen()) throw transactionClosed();
+      endIterators(handle);
       return this.#finish(statements, plan.seal(value));
     } finally {
       open = false;
       for (const cancel of cleanUp) cancel();
+      endIterators(handle);
       if (handle.inTransaction) statements.executeOwn("rollback");
       if (cutShort.signal.aborted && !this.#inMemory) handle.close();
     }
@@ -302,6 +306,7 @@ export class SqliteDatabase implements Database {
     this.#stopPolling?.();
     const { lent, reader, writer } = this.#connections ?? {};
     this.#connections = undefined;
+    if (lent) endIterators(lent.handle);
     for (const statements of [lent, reader, writer]) statements?.handle.close();
   }
 }

@@ -42,7 +42,8 @@ export function checkFile(path: string, mayCreate: boolean): void {
       remedy: "Create the folder, or correct the path.",
     });
   }
-  const mount = SHARED_MOUNTS.get(statfsSync(dirname(path)).type >>> 0);
+  // The file may be a link, or a mount of its own.
+  const mount = SHARED_MOUNTS.get(statfsSync(existsSync(path) ? path : dirname(path)).type >>> 0);
   if (mount === undefined) return;
   throw new WatchbillError("STORE_UNSAFE", {
     message: `The store ${path} is on ${mount}, where SQLite's locks cannot be trusted and the file may be corrupted.`,
