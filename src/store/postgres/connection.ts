@@ -62,7 +62,7 @@ export class Connection {
       throw this.destroy(error);
     });
     if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
-    if (rows[0].encoding !== "UTF8") throw this.destroy(wrongEncoding(rows[0].encoding));
+    if (rows[0].encoding !== "UTF8") throw this.destroy(wrongEncoding(rows[0].encoding as string));
     this.checksForClose = rows[0].checksForClose === 1;
     // A pooler makes up the process id that it gives at start-up.
     this.pooled = rows[0].pid !== (this.client as Client & { processID: number }).processID;

@@ -32,6 +32,8 @@ function hasLostStatement(error: unknown): boolean {
 const isPassing = (error: unknown): boolean =>
   PASSING.test(sqlState(error) ?? "") || isFromPooler(error) || hasLostStatement(error);
 
+export const hasTimedOut = (error: unknown): boolean => TIMED_OUT.test(sqlState(error) ?? "");
+
 export function spoilsConnection(error: Error): boolean {
   const state = sqlState(error);
   return !state || SESSION_ENDED.test(state) || isFromPooler(error) || hasLostStatement(error);
@@ -52,7 +54,7 @@ const POOLER_REFUSES = /authentication failed|no such (database|user)|does not e
 function mayMend(error: NodeJS.ErrnoException): boolean {
   const state = sqlState(error);
   if (!state) return !MISCONFIGURED.test(error.code ?? error.message);
-  return isFromPooler(error) ? !POOLER_REFUSES.test(error.message) : isPassing(error) || TIMED_OUT.test(state);
+  return isFromPooler(error) ? !POOLER_REFUSES.test(error.message) : isPassing(error) || hasTimedOut(error);
 }
 
 /** For an error from connecting, or from a statement of ours. */
@@ -63,10 +65,10 @@ export function toStoreError(location: string, error: unknown): WatchbillError {
   if (!mayMend(cause)) return refusedByStore(location, cause);
   // The error for a host with several addresses has no message.
   const reason = cause.message || String(cause.code);
-  return unavailable(location, reason, { cause, contended: TIMED_OUT.test(state ?? "") || state === "40P01" });
+  return unavailable(location, reason, { cause, contended: hasTimedOut(error) || state === "40P01" });
 }
 
-export function wrongEncoding(encoding: unknown): WatchbillError {
+export function wrongEncoding(encoding: string): WatchbillError {
   return new WatchbillError("STORE_UNSAFE", {
     message: `The database's encoding is ${encoding}, which cannot hold all text. Nothing was written.`,
     remedy: "Use a database that was made with `create database … encoding 'UTF8' template template0`.",

@@ -2,7 +2,7 @@ import type { FieldDef } from "pg";
 import { WatchbillError } from "../../base/errors.js";
 import { type Operation, type Query, type RoundTrip, type Row, runAsync } from "../query.js";
 import type { Connection } from "./connection.js";
-import { findPassing, sqlState, toStoreError } from "./errors.js";
+import { findPassing, hasTimedOut, sqlState, toStoreError } from "./errors.js";
 import { type Column, ownColumn, type WireStatement } from "./pipeline.js";
 
 export type ToWire = (value: unknown) => string | Buffer | null;
@@ -141,8 +141,8 @@ export class Session {
         remedy: "Let the error go through, or put a savepoint around the statement.",
       });
     }
-    // What fails at the commit is a deferred constraint, and we have none.
-    const isUsers = (query?.isUsers || atCommit) && !findPassing(error);
+    // What fails at the commit is a deferred constraint, and we have none; or the wait for NOTIFY's lock.
+    const isUsers = (query?.isUsers || (atCommit && !hasTimedOut(error))) && !findPassing(error);
     return isUsers ? error : toStoreError(this.#location, error);
   }
 }
