@@ -1,0 +1,155 @@
+import { execFileSync } from "node:child_process";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import pg from "pg";
+import { afterAll, beforeAll, describe, test } from "vitest";
+import { start, task } from "watchbill";
+import { connectClient, startNode } from "../support/nodes.js";
+import { findPostgres, postgresUser, startPostgres } from "../support/postgres-server.mjs";
+import { queryPostgres } from "../support/stores.js";
+import { startPayments } from "./payments.js";
+
+describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a password", () => {
+  let server;
+  let certificate: string;
+
+  beforeAll(async () => {
+    server = await startPostgres({ fsync: "off" });
+    const data = join(server.folder, "data");
+    certificate = join(data, "server.crt");
+    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout server.key -out server.crt";
+    const subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1";
+    execFileSync("openssl", `${request} ${subject}`.split(" "), {
+      ...(await postgresUser()),
+      cwd: data,
+      stdio: "pipe",
+    });
+    const rules = ["host all postgres 127.0.0.1/32 trust", "hostssl all all 127.0.0.1/32 scram-sha-256"];
+    writeFileSync(join(data, "pg_hba.conf"), `${rules.join("\n")}\n`);
+    await queryPostgres(server.url, "alter system set ssl = on");
+    await server.stop("fast");
+    await server.start();
+  });
+  afterAll(() => server?.remove());
+
+  /** A database, and a role of the same name with no rights in it but those that `grants` gives. */
+  async function newDatabase(name, grants, options = "") {
+    await queryPostgres(server.url, `create database ${name} ${options}`);
+    await queryPostgres(server.url, `create role ${name} login password 'p@ss/word'`);
+    const admin = server.url.replace(/postgres$/, name);
+    const query = (text) => queryPostgres(admin, text);
+    await query(`alter default privileges in schema public grant all on tables to ${name}; ${grants}`);
+    const plain = `postgres://${name}:p%40ss%2Fword@127.0.0.1:${server.port}/${name}`;
+    return { admin, plain, query, location: `${plain}?sslmode=verify-full&sslrootcert=${certificate}` };
+  }
+
+  test("serves a role that owns nothing but an empty schema", async (context) => {
+    const store = await newDatabase("tenant", "create schema watchbill authorization tenant");
+    const payments = await startPayments(store, context, { nodes: 1 });
+    const connections =
+      "select distinct ssl from pg_stat_ssl join pg_stat_activity using (pid) where usename = 'tenant'";
+    context.expect(await store.query(connections)).toEqual([{ ssl: true }]);
+    await payments.audit();
+  });
+
+  test("serves a role that may only read and write tables that another has made", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newDatabase("writer", "");
+    await connectClient({ location: store.admin }, onTestFinished).counts();
+    await store.query(`
+      grant usage on schema watchbill to writer;
+      grant select, insert, update, delete on all tables in schema watchbill to writer;
+      grant usage on all sequences in schema watchbill to writer`);
+    const payments = await startPayments(store, context, { nodes: 1, migrate: false });
+    expect(await payments.client.enqueue("pay", undefined, { id: "payment 0" })).toMatchObject({ created: false });
+    await payments.client.space().write(["a tuple"]);
+    await payments.audit();
+  });
+
+  test("lets a role with no special rights end the transactions of an evicted peer", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newDatabase("peer", "grant create on database peer to peer");
+    await startNode(store, {}, onTestFinished);
+    const frozen = new pg.Client({ connectionString: store.location, application_name: "watchbill frozen" });
+    const ended = new Promise((resolve) => frozen.on("error", resolve));
+    await frozen.connect();
+    await frozen.query("begin; select 1");
+    await store.query(`
+      insert into watchbill.nodes (id, beat_at, joined_at, evicted, evicted_by, tag, host, pid, pooled, serves)
+      values ('frozen', 0, 0, 'silent', 'a peer', 'watchbill frozen', 'elsewhere', 1, 0, '[]')`);
+    expect(await ended).toMatchObject({ code: "57P01" });
+  });
+
+  test("refuses at once what trying again cannot mend, and shows no password", async ({ expect }) => {
+    const { location, plain } = await newDatabase("stranger", "");
+    const mistakes = [
+      [location, /permission denied for database stranger/],
+      [location.replace("p%40ss", "wrong"), /password authentication failed/],
+      [location.replace(":p%40ss%2Fword", ""), /password/],
+      [location.replace("/stranger?", "/typo?"), /database "typo" does not exist/],
+      [location.replace("server.crt", "missing.crt"), /no such file.*missing\.crt/],
+      [location.replace("%2F", "%E0"), /malformed/],
+      [`${plain}?sslmode=verify-full`, /self-signed certificate/],
+      [plain, /no encryption/],
+    ] as const;
+    for (const [store, cause] of mistakes) {
+      const refusal = await start({ store, logger: false }).then(
+        (node) => node.stop(),
+        (error) => error,
+      );
+      expect.soft(refusal, store).toMatchObject({ code: "STORE_REFUSED", message: expect.stringMatching(cause) });
+      expect(String(refusal?.message)).not.toMatch(/%40|p@ss|wrong/);
+    }
+  });
+
+  test("refuses a database that cannot hold all text, and leaves it untouched", async ({ expect, onTestFinished }) => {
+    const store = await newDatabase(
+      "latin",
+      "grant create on database latin to latin",
+      "encoding 'LATIN1' template template0",
+    );
+    const refusal = { code: "STORE_UNSAFE", message: expect.stringMatching(/LATIN1.*UTF8/) };
+    await expect(startNode(store, {}, onTestFinished)).rejects.toMatchObject(refusal);
+    await expect(connectClient(store, onTestFinished).enqueue("greet", "こんにちは")).rejects.toMatchObject(refusal);
+    expect(await store.query("select from pg_namespace where nspname = 'watchbill'")).toEqual([]);
+  });
+
+  test("with no connection to spare delays work, and loses neither work nor leases", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newDatabase("crowded", "grant create on database crowded to crowded");
+    const payments = await startPayments(store, context, { everyMs: 20 });
+    await store.query("alter role crowded connection limit 1");
+    const latecomer = connectClient(store, onTestFinished);
+    // Those that are connected make do with the connections that they have.
+    await Promise.all([
+      expect(latecomer.counts()).rejects.toThrow(/unavailable: too many connections/),
+      payments.untilFlowing(),
+    ]);
+    await store.query("select pg_terminate_backend(pid) from pg_stat_activity where usename = 'crowded'");
+    await expect(latecomer.counts()).rejects.toThrow(/unavailable: too many connections/);
+    await store.query("alter role crowded connection limit -1");
+    await payments.audit();
+    await payments.expectNoEviction();
+  });
+
+  test("with synchronous_commit off still flushes what it acknowledges", async ({ expect, onTestFinished }) => {
+    const store = await newDatabase(
+      "hasty",
+      `grant create on database hasty to hasty; alter role hasty set synchronous_commit = off;
+       create table seen (what text, setting text);
+       create function note() returns trigger language plpgsql as $$ begin
+         insert into public.seen values (tg_table_name, current_setting('synchronous_commit')); return null; end $$`,
+    );
+    const work = task("work", (_, run) => run.transaction("step", (tx) => tx.sql`set local synchronous_commit = off`));
+    const node = await startNode(store, { tasks: [work] }, onTestFinished);
+    for (const table of ["tasks", "steps"]) {
+      await store.query(`create constraint trigger note after insert or update on watchbill.${table}
+        initially deferred for each row execute function note()`);
+    }
+    await node.result((await node.enqueue(work)).id);
+    expect(await store.query("select distinct * from seen order by what")).toEqual([
+      { what: "steps", setting: "on" },
+      { what: "tasks", setting: "on" },
+    ]);
+  });
+});

@@ -1,0 +1,66 @@
+import { execFile } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { findPostgres, freePort, postgresUser, startPostgres } from "../../support/postgres-server.mjs";
+import { queryPostgres } from "../../support/stores.js";
+
+const run = promisify(execFile);
+
+/** A primary and two standbys, set up as docs/postgres.md says. */
+export async function startReplicas({ expect, onTestFinished }) {
+  const primary = await startPostgres({ fsync: "off", wal_keep_size: "256MB" });
+  onTestFinished(() => primary.remove());
+  const user = await postgresUser();
+  const tool = (name, ...args) => run(join(findPostgres(), name), args, { ...user, cwd: primary.folder });
+  const queryOn = (url) => (text) => queryPostgres(url, text);
+  await queryPostgres(primary.url, "alter system set synchronous_standby_names = 'ANY 1 (a, b, c)'");
+
+  async function startStandby(name) {
+    const [data, port] = [join(primary.folder, name), await freePort()];
+    const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
+    const query = queryOn(url);
+    const source = (upstream) => `host=127.0.0.1 port=${upstream.port} user=postgres application_name=${name}`;
+    const flags = `-p ${port} -k ${data} -h 127.0.0.1 -c max_connections=400 -c fsync=off -c wal_keep_size=256MB`;
+    const standby = {
+      port,
+      query,
+      start: () => tool("pg_ctl", "-D", data, "-l", `${data}.log`, "-o", flags, "-w", "start"),
+      stop: () => tool("pg_ctl", "-D", data, "-m", "immediate", "-w", "stop"),
+      promote: () => query("select pg_promote()"),
+      async follow(upstream) {
+        await query(`alter system set primary_conninfo = '${upstream ? source(upstream) : ""}'`);
+        await query("select pg_reload_conf()");
+      },
+      received: async () => BigInt((await query("select pg_last_wal_receive_lsn() - '0/0' as bytes"))[0].bytes),
+    };
+    await tool("pg_basebackup", "-D", data, "-d", source(primary), "--write-recovery-conf", "-c", "fast", "--no-sync");
+    onTestFinished(async () => {
+      if (existsSync(join(data, "postmaster.pid"))) await standby.stop();
+    });
+    await standby.start();
+    return standby;
+  }
+
+  const standbys = [await startStandby("b"), await startStandby("c")] as const;
+  const query = queryOn(primary.url);
+  await query("select pg_reload_conf()");
+  await expect.poll(() => query("select from pg_stat_replication where sync_state = 'quorum'")).toHaveLength(2);
+
+  /** SIGKILL for the postmaster and all its children, so that none says goodbye. */
+  async function kill() {
+    const postmaster = readFileSync(join(primary.folder, "data", "postmaster.pid"), "utf8").split("\n")[0] as string;
+    process.kill(Number(postmaster), "SIGSTOP");
+    const children = (await run("ps", ["-o", "pid=", "--ppid", postmaster])).stdout.trim().split(/\s+/);
+    for (const pid of [...children, postmaster]) process.kill(Number(pid), "SIGKILL");
+    // Left behind, it would name a process that is no longer ours.
+    await rm(join(primary.folder, "data", "postmaster.pid"));
+  }
+
+  return {
+    primary: { ...primary, query, kill },
+    standbys,
+    urlOf: (...servers) => `postgres://postgres@${servers.map(({ port }) => `127.0.0.1:${port}`).join(",")}/postgres`,
+  };
+}

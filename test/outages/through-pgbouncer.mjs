@@ -1,0 +1,20 @@
+// Runs the suites of the store and of tasks with PgBouncer between them and PostgreSQL. Arguments go to vitest.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { startPostgres } from "../support/postgres-server.mjs";
+import { startPgBouncer } from "./pgbouncer.mjs";
+
+const args = process.argv.length > 2 ? process.argv.slice(2) : ["test/store/", "test/tasks/", "test/space/"];
+// Ctrl-C ends vitest, and this process stays to clean up.
+process.on("SIGINT", () => {});
+const server = await startPostgres({ fsync: "off" });
+let pooler;
+try {
+  pooler = await startPgBouncer(server.url);
+  const env = { ...process.env, WATCHBILL_TEST_POSTGRES: pooler.through(server.url) };
+  const vitest = spawn("npx", ["vitest", "run", "--testNamePattern", "postgres", ...args], { env, stdio: "inherit" });
+  process.exitCode = (await once(vitest, "exit"))[0] ?? 1;
+} finally {
+  await pooler?.stop();
+  await server.remove();
+}
