@@ -1,8 +1,10 @@
 import { inspect } from "node:util";
 import { hasCode, WatchbillError } from "../base/errors.js";
-import { redact } from "../store/postgres/url.js";
 import { note } from "./output.js";
 import { safeLines } from "./text.js";
+
+/** In a URL, with the colon before it, or among its parameters. */
+const PASSWORD = /(?<=:\/\/[^:@/]*):.+(?=@)|(?<=[?& ])password=[^& ]+/gs;
 
 export const EXIT = {
   /** The command was understood, and did not succeed. */
@@ -33,8 +35,8 @@ export function printError(error: unknown): number {
     : EXIT.failed;
 }
 
-/** A message may repeat any argument, such as a store's URL that was given in the wrong place. */
+/** A message may repeat all or part of any argument, such as a store's URL that was given in the wrong place. */
 export function fitToPrint(message: string): string {
-  const urls = [...process.argv, process.env.WATCHBILL_STORE].flatMap((text) => text?.match(/\w+:\/\/.*/s) ?? []);
-  return safeLines(urls.reduce((text, url) => text.replaceAll(url, () => redact(url)), message));
+  const secrets = process.argv.flatMap((argument) => argument.match(PASSWORD) ?? []);
+  return safeLines(secrets.reduce((text, secret) => text.replaceAll(secret, ""), message));
 }

@@ -2,18 +2,23 @@ import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Command, Option } from "commander";
 import { realClock } from "../../base/clock.js";
+import { deferred } from "../../base/deferred.js";
 import { formatDuration } from "../../base/duration.js";
+import { type HttpOptions, parseHttpAddress } from "../../http/options.js";
+import type { Server } from "../../http/serve.js";
 import { durationInMs, wholeNumberFrom } from "../arguments.js";
 import { EXIT, usageError } from "../errors.js";
 import { type JsonFlag, jsonOption, report } from "../output.js";
-import type { Serving } from "../run/pool.js";
+import type { WorkerPool } from "../run/pool.js";
+import type { Serving } from "../run/reports.js";
 import { interruption, whenAborted } from "../signals.js";
 import { type StoreFlag, storeOption } from "../store.js";
-import { nameSome, paint, plural, safe, safeLines, timeOfDay } from "../text.js";
+import { nameSome, paint, plural, quoted, safe, safeLines, timeOfDay } from "../text.js";
 
 interface RunFlags extends StoreFlag, JsonFlag {
   readonly workers: number;
   readonly grace: number;
+  readonly http?: HttpOptions;
 }
 
 export function runCommand(): Command {
@@ -26,26 +31,33 @@ export function runCommand(): Command {
         .argParser(durationInMs)
         .default(25_000, "25s"),
     )
+    .option(
+      "--http <address>",
+      "serve probes, metrics and the dashboard on a port, or host:port; any host but loopback needs $WATCHBILL_TOKEN",
+      parseHttpAddress,
+    )
     .addOption(storeOption())
     .addOption(jsonOption())
     .action(run);
 }
 
+type Tell = (event: string, facts: object, text: string) => void;
+
 async function run(file: string, flags: RunFlags): Promise<void> {
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw usageError(`There is no file ${resolve(file)}.`);
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw usageError(`There is no file ${quoted(file)}.`);
   const { WorkerPool } = await import("../run/pool.js");
-  const { workers, store, grace: graceMs } = flags;
-  const pool = new WorkerPool({ file: resolve(file), store, workers, graceMs });
-  const tell = (event: string, facts: object, text: string): void => {
+  const { workers, store, http, grace: graceMs } = flags;
+  const pool = new WorkerPool({ file: resolve(file), store, http, workers, graceMs });
+  const tell: Tell = (event, facts, text) => {
     const at = realClock.wallNow();
     report(flags, { event, at: new Date(at), ...facts }, () => `${paint("dim", timeOfDay(at))} ${text}`);
   };
-
-  let isAnnounced = false;
-  pool.events.on("ready", ({ id, pid, node, ...serving }) => {
-    if (!isAnnounced) tell("serving", serving, describe(serving));
-    isAnnounced = true;
+  let server: Promise<Server | void> | undefined;
+  const cannotServe = deferred<never>();
+  pool.events.on("ready", ({ id, pid, node, server: options, ...serving }) => {
+    if (!server) tell("serving", serving, describe(serving));
     tell("ready", { worker: id, pid, node }, `${id} is ready ${paint("dim", `(pid ${pid}, ${node})`)}`);
+    server ??= serveHttp(pool, options, tell).catch(cannotServe.reject);
   });
   pool.events.on("lost", ({ id, pid, why }) => {
     tell("lost", { worker: id, pid, why }, paint("yellow", `${id} (pid ${pid}) ${safeLines(why)}`));
@@ -53,19 +65,32 @@ async function run(file: string, flags: RunFlags): Promise<void> {
 
   const interrupted = whenAborted(interruption(() => pool.kill()));
   try {
-    await Promise.race([pool.start().then(() => pool.failed), interrupted]);
-  } catch (error) {
+    await Promise.race([pool.start().then(() => pool.failed), cannotServe.promise, interrupted]);
+    await drain(pool, graceMs, tell);
+  } finally {
     await pool.stop();
-    throw error;
+    // Last, so that probes see a drain, and not a refused connection.
+    await (await server)?.stop();
   }
+}
+
+async function serveHttp(pool: WorkerPool, options: Serving["server"], tell: Tell): Promise<Server | undefined> {
+  if (!options) return undefined;
+  const { serveFleet } = await import("../../node/serve-fleet.js");
+  const server = await serveFleet({ ...options, ask: (question) => pool.ask(question) });
+  tell("http", { url: server.url }, `The dashboard is at ${server.url}`);
+  return server;
+}
+
+async function drain(pool: WorkerPool, graceMs: number, tell: Tell): Promise<void> {
   tell("draining", { graceMs }, `Stopping. Running tasks have ${formatDuration(graceMs)}; Ctrl-C again ends them now.`);
   const killed = await pool.stop();
-  const unclean = `${plural(killed, "worker")} did not stop in order. The next node to run takes over their tasks.`;
+  const unclean = `${plural(killed, "worker")} did not stop in order. The next node to run takes over what was left.`;
   tell("stopped", { killed }, killed === 0 ? "Stopped." : unclean);
   if (killed > 0) process.exitCode = EXIT.failed;
 }
 
-function describe({ tasks, singletons, store }: Omit<Serving, "node">): string {
+function describe({ tasks, singletons, store }: Pick<Serving, "tasks" | "singletons" | "store">): string {
   const some = (noun: string, names: readonly string[]): string[] =>
     names.length === 0 ? [] : [`${plural(names.length, noun)} (${nameSome(names)})`];
   return `Running ${[...some("task", tasks), ...some("singleton", singletons)].join(" and ")} on ${safe(store)}`;

@@ -1,32 +1,17 @@
 import { type Deferred, deferred } from "../../base/deferred.js";
 import { Emitter } from "../../base/emitter.js";
 import { hasCode } from "../../base/errors.js";
+import type { Question } from "../../node/serve-node.js";
 import { messageOf } from "../../supervision/failures.js";
 import { supervisor } from "../../supervision/supervisor.js";
 import type { ChildStatus, Exit, ProcessChild } from "../../supervision/types.js";
 import { Failure } from "../errors.js";
+import { Questions } from "./questions.js";
+import type { Envelope, Serving, WorkerSettings } from "./reports.js";
 
-export interface PoolSettings {
-  /** An absolute path. */
-  readonly file: string;
-  readonly store: string | undefined;
+export interface PoolSettings extends Omit<WorkerSettings, "id"> {
   readonly workers: number;
-  readonly graceMs: number;
 }
-
-export interface WorkerSettings extends PoolSettings {
-  readonly id: string;
-}
-
-export interface Serving {
-  readonly node: string;
-  readonly store: string;
-  readonly tasks: readonly string[];
-  readonly singletons: readonly string[];
-}
-
-export type WorkerReport =
-  ({ readonly type: "serving" } & Serving) | { readonly type: "failed"; readonly message: string };
 
 export interface PoolEvents {
   ready: Serving & { readonly id: string; readonly pid: number };
@@ -46,8 +31,10 @@ export class WorkerPool {
   readonly #settings: PoolSettings;
   // Only the store can tell which task ends the processes, and it takes five crashes to be sure. So there is no limit.
   readonly #tree = supervisor({ maxRestarts: Infinity, backoff: { initial: 100, max: 1000 } });
-  /** By worker, the last word of its present life. */
-  readonly #reports = new Map<string, WorkerReport>();
+  /** The workers whose present process has started its node. */
+  readonly #serving = new Map<string, Questions>();
+  /** Why a worker's present process could not. */
+  readonly #complaints = new Map<string, string>();
   readonly #failed: Deferred<never> = deferred();
   readonly #everReady = new Set<string>();
   #failedStarts = 0;
@@ -57,17 +44,11 @@ export class WorkerPool {
   constructor(settings: PoolSettings) {
     this.#settings = settings;
     this.#failed.promise.catch(() => {});
-    this.#tree.on("message", ({ id, message }) => {
-      // A handler may call `process.send` too.
-      const report = message as WorkerReport | null;
-      if (!this.#reports.has(id) && (report?.type === "serving" || report?.type === "failed"))
-        this.#reports.set(id, report);
-    });
-    this.#tree.on("ready", ({ id, pid }) => {
-      const { node, store, tasks, singletons } = this.#reports.get(id) as Serving;
-      this.#everReady.add(id);
-      this.#failedStarts = 0;
-      this.events.emit("ready", { id, pid: pid as number, node, store, tasks, singletons });
+    this.#tree.on("message", ({ id, pid, message }) => {
+      const report = (message as Envelope | null)?.["watchbill.report"];
+      if (report?.type === "serving") this.#onServing(id, pid as number, report.serving);
+      else if (report?.type === "failed") this.#complaints.set(id, report.message);
+      else if (report) this.#serving.get(id)?.answered(report.question, report.answer);
     });
     this.#tree.on("exit", (exit) => this.#onExit(exit));
   }
@@ -92,6 +73,11 @@ export class WorkerPool {
 
   workers(): ChildStatus[] {
     return this.#tree.children();
+  }
+
+  /** Each worker's answer, in order: `undefined` for one that is down or does not answer in time. */
+  ask(question: Question): Promise<unknown[]> {
+    return Promise.all(this.workers().map(async ({ id }) => this.#serving.get(id)?.ask(question)));
   }
 
   /** Drains all workers at once, and gives how many had to be killed instead. */
@@ -120,16 +106,24 @@ export class WorkerPool {
     };
   }
 
+  #onServing(id: string, pid: number, serving: Serving): void {
+    this.#serving.set(id, new Questions((question) => this.#tree.send(id, question)));
+    this.#everReady.add(id);
+    this.#failedStarts = 0;
+    this.events.emit("ready", { id, pid, ...serving });
+  }
+
   #onExit(exit: Exit): void {
     const { id, pid } = exit;
-    const report = this.#reports.get(id);
-    this.#reports.delete(id);
+    const wasServing = this.#serving.delete(id);
+    const complaint = this.#complaints.get(id);
+    this.#complaints.delete(id);
     if (this.#isStopping) {
-      if (report?.type === "serving" && (exit.reason !== "stopped" || exit.code !== 0)) this.#killed++;
+      if (wasServing && (exit.reason !== "stopped" || exit.code !== 0)) this.#killed++;
       return;
     }
-    if (report?.type === "serving") return this.events.emit("lost", { id, pid, why: howItEnded(exit) });
-    const message = report?.message ?? `${this.#settings.file} did not finish starting: ${whyNotStarted(exit)}.`;
+    if (wasServing) return this.events.emit("lost", { id, pid, why: howItEnded(exit) });
+    const message = complaint ?? `${this.#settings.file} did not finish starting: ${whyNotStarted(exit)}.`;
     const isHopeless =
       ++this.#failedStarts >= FAILED_STARTS_TO_GIVE_UP && this.workers().every(({ state }) => state !== "running");
     if (isHopeless || !this.#everReady.has(id)) this.#failed.reject(new Failure(message));

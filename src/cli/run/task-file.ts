@@ -30,16 +30,19 @@ export async function loadTaskFile(path: string): Promise<TaskFile> {
 }
 
 /** Tasks may also be gathered in an array or an object, as by `export default { a, b }` or `export * as mail`. */
-function unpack(value: unknown): unknown[] {
-  if (typeof value !== "object" || value === null || isTask(value) || isSingleton(value)) return [value];
+const unpack = (value: unknown): unknown[] => (isCollection(value) ? Object.values(value) : [value]);
+
+function isCollection(value: unknown): value is object {
+  if (typeof value !== "object" || value === null || isTask(value) || isSingleton(value)) return false;
   const prototype: unknown = Object.getPrototypeOf(value);
-  return Array.isArray(value) || prototype === null || prototype === Object.prototype ? Object.values(value) : [];
+  return Array.isArray(value) || prototype === null || prototype === Object.prototype;
 }
 
 async function importFile(path: string): Promise<Record<string, unknown>> {
   try {
-    const exported = await createJiti(pathToFileURL(path).href, { tsconfigPaths: true }).import(path);
-    return Object(exported);
+    const exported = Object(await createJiti(pathToFileURL(path).href, { tsconfigPaths: true }).import(path));
+    // What a CommonJS file exports arrives as its default.
+    return { ...(isCollection(exported.default) ? exported.default : {}), ...exported };
   } catch (error) {
     throw new Failure(`${path} could not be loaded.\n${describe(error)}`);
   }

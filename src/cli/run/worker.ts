@@ -1,10 +1,13 @@
 // The entry of one worker process of `watchbill run`.
 import { WatchbillError } from "../../base/errors.js";
+import { httpSettings } from "../../http/options.js";
+import type { Question } from "../../node/serve-node.js";
 import { startNode } from "../../node/start.js";
+import { locateStore } from "../../store/open.js";
 import type { ProcessContext } from "../../supervision/types.js";
 import { Failure } from "../errors.js";
 import { whenAborted } from "../signals.js";
-import type { WorkerReport, WorkerSettings } from "./pool.js";
+import type { Envelope, Report, WorkerSettings } from "./reports.js";
 import { loadTaskFile } from "./task-file.js";
 import { terminalLogger } from "./terminal-logger.js";
 
@@ -15,27 +18,43 @@ export default async function worker(context: ProcessContext): Promise<void> {
     await serve(settings, context);
   } catch (error) {
     if (!(error instanceof Failure || error instanceof WatchbillError)) throw error;
-    context.send({ type: "failed", message: error.message } satisfies WorkerReport);
+    tell(context, { type: "failed", message: error.message });
     process.exitCode = 1;
   }
 }
 
-async function serve(settings: WorkerSettings, { signal, beatFd, ready, send }: ProcessContext): Promise<void> {
-  const stopping = whenAborted(signal);
+async function serve(settings: WorkerSettings, context: ProcessContext): Promise<void> {
+  const stopping = whenAborted(context.signal);
   const file = await Promise.race([loadTaskFile(settings.file), stopping]);
   if (!file) return;
+  const store = locateStore(settings.store ?? file.store);
   const isWatched = process.stderr.isTTY && !process.env.WATCHBILL_LOG;
   const logger = file.logger ?? (isWatched ? terminalLogger(settings.id) : undefined);
-  const { node, access } = await startNode({ ...file, store: settings.store ?? file.store, logger }, beatFd);
+  // The parent serves the one port, which so outlives every worker.
+  const http = (settings.http ?? file.http) && httpSettings({ ...file.http, ...settings.http });
+  const answering = http && (await import("../../node/serve-node.js"));
+
+  const running = await startNode({ ...file, store, logger, http: undefined }, context.beatFd);
   // Nothing is awaited from here to `ready`. A task that ended the process before it would look like a failed start.
-  send({
-    type: "serving",
-    node: node.id,
-    store: access.store.location,
+  const serving = {
+    node: running.node.id,
+    store: running.access.store.location,
     tasks: file.tasks.map(({ name }) => name),
     singletons: file.singletons.map(({ name }) => name),
-  } satisfies WorkerReport);
-  ready();
+    server: http && { store, migrate: false, http },
+  };
+  tell(context, { type: "serving", serving });
+  context.ready();
+
+  const answerTo = await answering?.answerFor(running);
+  context.onMessage((message) => {
+    const question = message as Question;
+    void answerTo?.(question).then((answer) => tell(context, { type: "answer", question, answer }));
+  });
   await stopping;
-  await node.stop({ grace: settings.graceMs });
+  await running.node.stop({ grace: settings.graceMs });
+}
+
+function tell(context: ProcessContext, report: Report): void {
+  context.send({ "watchbill.report": report } satisfies Envelope);
 }
