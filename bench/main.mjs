@@ -6,7 +6,7 @@ import { describeMachine } from "./harness/machine.mjs";
 import { LABELS, labelsOf, resultTable, targetTable } from "./harness/report.mjs";
 import { runSection } from "./harness/section.mjs";
 import { nowMs } from "./harness/time.mjs";
-import { DEFAULT_GROUPS, GROUPS, SECTIONS } from "./sections/index.mjs";
+import { BY_DEFAULT, GROUPS, SECTIONS } from "./sections/index.mjs";
 
 const allCases = Object.values(SECTIONS).flatMap((section) => section.cases);
 const valuesOf = (label) => [...new Set(allCases.flatMap((entry) => entry[label] ?? []))];
@@ -16,14 +16,14 @@ const describeGroup = ([group, names]) =>
 
 const USAGE = `Usage: npm run bench -- [group or section ...] [label ...] [options]
 
-Groups and their sections (default: ${DEFAULT_GROUPS.join(" and ")}):
+Groups and their sections (default: ${BY_DEFAULT.join(", ")}):
 ${Object.entries(GROUPS).map(describeGroup).join("\n")}
 
 Labels, which narrow a section to some of its cases:
 ${LABELS.map((label) => `  ${label.padEnd(14)} ${valuesOf(label).join(", ")}`).join("\n")}
 
 Options:
-  --rounds N     Runs of each case (default: 3)
+  --rounds N     Runs of each case (default: 3, or 1 where a run is one long observation)
   --scale X      Multiplies sizes and durations. Below 1 it is a quick check, and its figures mean little
   --out FOLDER   Where each section's JSON goes (default: bench/results)
   --set JSON     Laid over each case's settings, as in --set '{"slots":500}'
@@ -63,7 +63,7 @@ function choose(words) {
   const named = words.flatMap((word) => GROUPS[word] ?? (word in SECTIONS ? word : []));
   const narrowing = LABELS.filter((label) => valuesOf(label).some((value) => words.includes(value)));
   const isWanted = (entry) => narrowing.every((label) => !(label in entry) || words.includes(entry[label]));
-  const chosen = [...new Set(named.length > 0 ? named : DEFAULT_GROUPS.flatMap((group) => GROUPS[group]))]
+  const chosen = [...new Set(named.length > 0 ? named : BY_DEFAULT)]
     .map((name) => ({ name, cases: SECTIONS[name].cases.filter(isWanted) }))
     .filter(({ cases }) => cases.length > 0);
   if (chosen.length === 0) refuse("No case has all of those labels.");
@@ -76,10 +76,11 @@ async function runAndSave({ name, cases }, { rounds: askedRounds, scale, out, se
   const [machine, startedAt] = [describeMachine(), nowMs()];
   const entries = cases.map((entry) => ({ ...entry, settings: { ...entry.settings, ...set } }));
   const lab = new Lab({ scale, profile, postgres: section.postgres });
-  const interrupt = () => void lab.close().finally(() => process.exit(130));
+  const interrupt = () => lab.close().then(() => process.exit(130));
   signal.addEventListener("abort", interrupt);
   console.log(`\n## ${name}: ${section.about}\n`);
   const { results, targets } = await runSection(section, entries, { lab, rounds, signal });
+  if (signal.aborted) await interrupt();
   await lab.close();
   signal.removeEventListener("abort", interrupt);
 

@@ -15,7 +15,8 @@ const WORK = {
 export async function openProducer({ location }, { task: options = {} }) {
   const job = task("job", options);
   const client = connect({ store: location });
-  await client.counts();
+  // A client connects, and makes the tables, when it is first used.
+  await client.get("none");
   return {
     add: (input) => client.enqueue(job, input),
     addMany: (inputs) =>

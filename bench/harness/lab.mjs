@@ -7,6 +7,7 @@ export class Lab {
   #options;
   #shared;
   #cleanups = [];
+  #closed = Promise.resolve();
 
   constructor(options, shared = { section: this, fixtures: new Map() }) {
     this.#options = options;
@@ -76,12 +77,16 @@ export class Lab {
     return worker;
   }
 
-  async close() {
-    while (this.#cleanups.length > 0) await this.#cleanups.pop()();
+  /** Ctrl-C may call this while it is under way. */
+  close() {
+    this.#closed = this.#closed.then(async () => {
+      while (this.#cleanups.length > 0) await this.#cleanups.pop()().catch(console.error);
+    });
+    return this.#closed;
   }
 
   #keep(thing) {
-    this.#cleanups.push(() => thing.remove());
+    this.#cleanups.push(async () => thing.remove());
     return thing;
   }
 

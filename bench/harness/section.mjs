@@ -14,6 +14,7 @@ import { nowMs } from "./time.mjs";
 export async function runSection(section, cases, { lab, rounds, signal }) {
   const results = cases.map((entry) => ({ ...entry, runs: [], errors: [] }));
   const runOnce = async (result, round) => {
+    if (signal.aborted) return;
     const { runs, errors, ...entry } = result;
     const startedAt = nowMs();
     const tell = (text) =>
@@ -24,7 +25,7 @@ export async function runSection(section, cases, { lab, rounds, signal }) {
       runs.push(await lab.run((own) => section.measure(entry, own)));
       tell(describeRun(runs.at(-1), section.columns));
     } catch (error) {
-      signal.throwIfAborted();
+      if (signal.aborted) return;
       errors.push(error.message);
       tell(`FAILED. ${error.stack}`);
     }

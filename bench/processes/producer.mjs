@@ -4,6 +4,7 @@ import { range } from "../harness/numbers.mjs";
 import { nowMs, perSecond, sleep } from "../harness/time.mjs";
 
 const BULK = 1000;
+const FLOW_TICK_MS = 20;
 
 let queue;
 let sent = 0;
@@ -50,4 +51,16 @@ export async function trickle(jobs, gapMs) {
     await addOne();
   }
   return sentAt;
+}
+
+/** Sends single jobs at a steady rate, without waiting for one before the next. */
+export async function flow(jobsPerSecond, durationMs) {
+  const startedAt = nowMs();
+  const sending = [];
+  for (let elapsedMs = 0; elapsedMs < durationMs; ) {
+    await sleep(FLOW_TICK_MS);
+    elapsedMs = Math.min(durationMs, nowMs() - startedAt);
+    while (sending.length < (elapsedMs * jobsPerSecond) / 1000) sending.push(addOne());
+  }
+  await Promise.all(sending);
 }

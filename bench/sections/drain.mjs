@@ -22,7 +22,7 @@ export const cases = [
   ["noop", "graphile-worker", "postgres", "defaults", 8000],
   ["noop", "watchbill", "postgres", "tuned", 200_000, slots],
   ["noop", "graphile-worker", "postgres", "tuned", 200_000, localQueue(2000)],
-  ["noop", "pg-boss", "postgres", "defaults", 48],
+  ["noop", "pg-boss", "postgres", "defaults", 96],
   ["noop", "pg-boss", "postgres", "tuned", 200_000, batches],
   ["noop", "bullmq", "postgres", "defaults", 4000],
   ["noop", "bullmq", "redis", "defaults", 30_000],

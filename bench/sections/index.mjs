@@ -1,8 +1,13 @@
 export const GROUPS = {
-  speed: ["drain"],
+  speed: ["drain", "enqueue", "latency"],
+  growth: ["backlog", "workers", "statements", "startup"],
+  parts: ["failover", "idle", "tuples", "keys"],
+  // These take long but use little CPU.
+  waiting: ["takeover", "churn"],
 };
 
-export const DEFAULT_GROUPS = ["speed"];
+/** The comparison with the peers. */
+export const BY_DEFAULT = [...GROUPS.speed, "takeover"];
 
 const names = Object.values(GROUPS).flat();
 
