@@ -1,4 +1,4 @@
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
 import { connect, type StartOptions, start } from "watchbill";
 import { newStore, type StoreKind, type TestStore } from "./stores.js";
 
@@ -24,9 +24,16 @@ export async function nodeOnNewStore(kind: StoreKind, options: StartOptions) {
   return { store, node: await startNode(store, options) };
 }
 
-export async function untilState(client, id, state) {
-  await expect.poll(async () => (await client.get(id))?.state).toBe(state);
-  return client.get(id);
+/** Repeats `check` until it stops throwing. Unlike `expect.poll`, it works in concurrent tests. */
+export const eventually = <Value>(check: () => Value | Promise<Value>) =>
+  vi.waitFor(check, { timeout: 60_000, interval: 20 });
+
+export function untilState(client, id, state) {
+  return eventually(async () => {
+    const info = await client.get(id);
+    expect(info?.state).toBe(state);
+    return info;
+  });
 }
 
 export const historyKinds = (info) => info.history.map(({ kind }) => kind);

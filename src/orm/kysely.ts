@@ -1,0 +1,88 @@
+import { invalidOption } from "../base/options.js";
+import { ADAPTED, type AdaptedTransaction } from "../store/user-transaction.js";
+import type { Transaction } from "../tasks/types.js";
+
+interface CompiledQuery {
+  readonly sql: string;
+  readonly parameters: readonly unknown[];
+}
+
+interface KyselyLike {
+  readonly isTransaction: boolean;
+  readonly introspection: unknown;
+  withoutPlugins(): { executeQuery(query: never): Promise<{ rows: unknown[] }> };
+}
+
+interface Executor {
+  readonly adapter: unknown;
+  readonly plugins: readonly unknown[];
+  compileQuery(node: unknown, id: unknown): CompiledQuery;
+}
+
+/** A Kysely transaction, as the option `tx`. */
+export function fromKysely(transaction: KyselyLike): unknown {
+  if (!transaction?.isTransaction) {
+    throw invalidOption(
+      "tx",
+      transaction?.constructor?.name,
+      "what Kysely's `db.transaction().execute()` passes to its function",
+    );
+  }
+  // A plugin might rename our columns.
+  const bare = transaction.withoutPlugins();
+  const adapted: AdaptedTransaction = {
+    async [ADAPTED](sql, parameters) {
+      const query = { kind: "RawNode", sqlFragments: [sql], parameters: [] };
+      return (await bare.executeQuery({ sql, parameters, query, queryId: { queryId: "watchbill" } } as never))
+        .rows as object[];
+    },
+  };
+  return adapted;
+}
+
+/** A copy of `db`, with its types and plugins, whose queries run inside `tx`. Its own transactions become savepoints. */
+export function kyselyIn<Db extends KyselyLike>(db: Db, tx: Pick<Transaction, "client">): Db {
+  const executor = (db as unknown as { getExecutor(): Executor }).getExecutor();
+  const connection = { executeQuery: async (query: CompiledQuery) => execute(tx.client, query) };
+  const run = (sql: string) => async (): Promise<unknown> => execute(tx.client, { sql, parameters: [] });
+  const nothing = async (): Promise<void> => {};
+  const driver = {
+    init: nothing,
+    destroy: nothing,
+    acquireConnection: async () => connection,
+    releaseConnection: nothing,
+    beginTransaction: run("savepoint kysely"),
+    commitTransaction: run("release savepoint kysely"),
+    rollbackTransaction: run("rollback to savepoint kysely"),
+  };
+  const dialect = {
+    createDriver: () => driver,
+    createAdapter: () => executor.adapter,
+    createQueryCompiler: () => executor,
+    createIntrospector: () => db.introspection,
+  };
+  return new (db.constructor as new (config: object) => Db)({ dialect, plugins: [...executor.plugins] });
+}
+
+interface PgClient {
+  query(text: string, values: readonly unknown[]): Promise<{ rows: unknown[]; rowCount: number | null }>;
+}
+
+interface SqliteDatabase {
+  prepare(text: string): {
+    readonly reader: boolean;
+    all(values: readonly unknown[]): unknown[];
+    run(values: readonly unknown[]): { changes: number; lastInsertRowid: number | bigint };
+  };
+}
+
+async function execute(client: unknown, { sql, parameters }: CompiledQuery): Promise<object> {
+  if ("query" in (client as object)) {
+    const { rows, rowCount } = await (client as PgClient).query(sql, parameters);
+    return { rows, numAffectedRows: BigInt(rowCount ?? 0) };
+  }
+  const statement = (client as SqliteDatabase).prepare(sql);
+  if (statement.reader) return { rows: statement.all(parameters) };
+  const { changes, lastInsertRowid } = statement.run(parameters);
+  return { rows: [], numAffectedRows: BigInt(changes), insertId: BigInt(lastInsertRowid) };
+}

@@ -1,0 +1,121 @@
+import { execFile } from "node:child_process";
+import { setTimeout as pause } from "node:timers/promises";
+import { promisify } from "node:util";
+import { describe, expect, test } from "vitest";
+import { RetryAfterError, singleton, task } from "watchbill";
+import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
+import { startProxy } from "../support/proxy.js";
+import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+
+onBothStores((kind) => {
+  test("a stop claims no more, records what ends within the grace, and hands the rest back at no cost", async () => {
+    const stopping = gate();
+    let reason: unknown;
+    const tasks = [
+      task("endless", { retries: 0 }, async (_, run) =>
+        run.fence > 1 ? run.attempt : void (reason = await aborted(run.signal)),
+      ),
+      task("about-to-throw", { retries: 0 }, () => stopping.opened.then(() => Promise.reject(new Error("boom")))),
+      task("restless", () => Promise.reject(new RetryAfterError(0))),
+    ];
+    const { node, store } = await nodeOnNewStore(kind, { tasks });
+    const client = connectClient(store);
+    for (const { name } of tasks) await client.enqueue(name, undefined, { id: name });
+    await Promise.all(["endless", "about-to-throw"].map((id) => untilState(client, id, "running")));
+    const stopped = node.stop({ grace: 500 });
+    stopping.open();
+    await stopped;
+    expect(reason).toMatchObject({ code: "STOPPED" });
+    expect(await client.get("about-to-throw")).toMatchObject({ state: "dead" });
+    expect(await client.counts()).toMatchObject({ running: 0 });
+    expect(await store.query("select id from watchbill.nodes")).toEqual([]);
+    expect(historyKinds(await client.get("endless"))).toContain("handed-back");
+    expect(await (await startNode(store, { tasks: [tasks[0]] })).result("endless")).toBe(1);
+    expect((await client.get("endless"))?.crashes).toBe(0);
+  });
+
+  test("nothing stays open after `stop`", async () => {
+    const script = `import { connect, singleton, start, task } from "watchbill";
+      const store = process.argv[1];
+      const job = task("job", { cron: "0 0 1 1 *", throttle: { max: 5, per: "1h" } }, (_, run) => run.transaction("t", () => 1).then(() => run.sleep("s", "1h")));
+      const idle = singleton("idle", ({ signal }) => new Promise((resolve) => signal.addEventListener("abort", resolve)));
+      const [client, ...nodes] = [connect({ store }), ...(await Promise.all([1, 2].map(() => start({ store, tasks: [job], singletons: [idle] }))))];
+      const waits = Promise.allSettled([client.space().take(["never"]), nodes[0].result((await client.enqueue(job)).id)]);
+      await new Promise((resolve) => setTimeout(resolve, 300));
+      await Promise.all([client, ...nodes].map((part) => part.stop()));
+      await waits;
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      await new Promise(setImmediate);
+      console.log(process.getActiveResourcesInfo().filter((kind) => kind !== "PipeWrap" && kind !== "Immediate").join());`;
+    const { stdout } = await promisify(execFile)(process.execPath, [
+      "--input-type=module",
+      "-e",
+      script,
+      (await newStore(kind)).location,
+    ]);
+    expect(stdout).toBe("\n");
+  });
+
+  test("short tasks are claimed ahead, and go back if a slow one would hold them up", async () => {
+    const slow = gate();
+    const mixed = task("mixed", (isSlow: boolean) => (isSlow ? (slow.opened as Promise<void>) : undefined));
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    const ids = await client.enqueueMany(
+      mixed,
+      Array.from({ length: 1000 }, (_, index) => ({ input: index === 500 })),
+    );
+    await startNode(store, { tasks: [mixed], slots: 1 });
+    await expect.poll(() => client.counts()).toMatchObject({ done: 500, running: 1, waiting: 499 });
+    expect(await client.get(ids[501].id)).toMatchObject({ attempts: 0, history: [{ kind: "enqueued" }] });
+    slow.open();
+    await expect.poll(async () => (await client.counts()).done).toBe(1000);
+    expect(await store.query("select distinct attempts from watchbill.tasks")).toEqual([{ attempts: 1 }]);
+  });
+
+  test("a singleton that throws is started again under a new fence, and passes on at a stop", async () => {
+    const starts: string[] = [];
+    const service = (node) =>
+      singleton("one", async ({ signal, fence }) => {
+        if (starts.push(`${node} ${fence}`) < 3) throw new Error("not yet");
+        await aborted(signal);
+      });
+    const { node, store } = await nodeOnNewStore(kind, { singletons: [service("a")] });
+    await expect.poll(() => starts).toEqual(["a 1", "a 2", "a 3"]);
+    await startNode(store, { singletons: [service("b")] });
+    await node.stop();
+    await expect.poll(() => starts.at(-1)).toMatch(/^b/);
+  });
+
+  test("nodes find each other with no set-up, and `node.cluster` works across the threads", async () => {
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [task("job", () => {})] });
+    const other = await startNode(store);
+    const heard: unknown[] = [];
+    other.cluster.subscribe("news", (value) => heard.push(value));
+    node.cluster.set("role", "web");
+    await expect
+      .poll(() => other.cluster.members().find(({ name }) => name === node.id))
+      .toMatchObject({ status: "alive", state: { role: "web", "watchbill:node": { tasks: ["job"], slots: 24 } } });
+    node.cluster.broadcast("news", new Date(1));
+    await expect.poll(() => heard).toEqual([new Date(1)]);
+  });
+});
+
+describe.skipIf(!postgresUrl)("postgres", () => {
+  test("a singleton whose beats were held up stands down, and starts again with its full time once they resume", async () => {
+    const store = await newStore("postgres");
+    const proxy = await startProxy(store.location);
+    const log: string[] = [];
+    const service = singleton("one", async ({ signal, fence }) => {
+      log.push(`start ${fence}`);
+      log.push(((await aborted(signal)) as { code: string }).code);
+    });
+    await startNode(proxy, { singletons: [service] });
+    await expect.poll(() => log).toEqual(["start 1"]);
+    proxy.cut();
+    await expect.poll(() => log).toEqual(["start 1", "LEASE_LOST"]);
+    await pause(500);
+    proxy.restore();
+    await expect.poll(() => log).toEqual(["start 1", "LEASE_LOST", "start 2"]);
+  });
+});

@@ -1,0 +1,108 @@
+import { expect, test } from "vitest";
+import { task } from "watchbill";
+import { testNode } from "watchbill/testing";
+
+test("retries back off exponentially, with jitter, up to the cap", async () => {
+  const tries: number[] = [];
+  const flaky = task("flaky", { retries: 14 }, () => {
+    tries.push(node.now().getTime());
+    throw new Error("down");
+  });
+  const node = await testNode({ tasks: [flaky] });
+  const { id } = await node.enqueue(flaky);
+  await node.advance("1d");
+  expect(await node.get(id)).toMatchObject({ state: "dead", attempts: 15 });
+  const shares = tries.slice(1).map((at, index) => (at - tries[index]) / Math.min(1000 * 2 ** index, 3_600_000));
+  expect(shares.filter((share) => share < 0.5 || share > 1.02)).toEqual([]);
+  expect(new Set(shares).size).toBeGreaterThan(10);
+});
+
+test("done tasks are kept for 7 days and dead ones for 30, and then their ids are free", async () => {
+  const job = task("job", { retries: 0 }, (fails, run) =>
+    run.step("s", () => (fails ? Promise.reject(new Error("no")) : 1)),
+  );
+  const node = await testNode({ tasks: [job] });
+  await node.enqueueMany(job, [
+    { id: "done", input: false },
+    { id: "dead", input: true },
+  ]);
+  await node.cancel((await node.enqueue("unserved", 1, { id: "cancelled" })).id);
+  const keptAfter = async (duration) => {
+    await node.advance(duration);
+    return (await node.list()).tasks.map(({ id }) => id);
+  };
+  expect(await keptAfter("6d23h")).toEqual(["cancelled", "dead", "done"]);
+  expect(await keptAfter("2h")).toEqual(["dead"]);
+  expect(await keptAfter("23d")).toEqual([]);
+  expect(await node.sql`select 1 from watchbill_steps union all select 1 from watchbill_events`).toEqual([]);
+  expect((await node.enqueue(job, false, { id: "done" })).created).toBe(true);
+});
+
+test("a throttle lets a burst through, and then only as starts leave its window", async () => {
+  const job = task("job", { throttle: { max: 3, per: "1m" } }, () => {});
+  const node = await testNode({ tasks: [job] });
+  const doneAfter = async (duration) => node.advance(duration).then(async () => (await node.counts()).done);
+  await node.enqueue(job);
+  await node.advance("30s");
+  const waiting = await node.enqueueMany(
+    job,
+    Array.from({ length: 9 }, () => ({})),
+  );
+  expect([await doneAfter("29s"), await doneAfter("2s"), await doneAfter("30s"), await doneAfter("30s")]).toEqual([
+    3, 4, 6, 7,
+  ]);
+  expect((await node.get(waiting[8].id))?.blockedBy).toBe("throttle");
+});
+
+async function ticks(cron, now, duration, handler = (_run) => {}) {
+  const seen: string[] = [];
+  const job = task("job", { cron }, async (_, run) => {
+    seen.push(run.scheduledAt.toISOString().slice(5, 16));
+    await handler(run);
+  });
+  await (await testNode({ tasks: [job], now, replay: false })).advance(duration);
+  return [...new Set(seen)].concat(handler.length === 0 && new Set(seen).size < seen.length ? "a tick ran twice" : []);
+}
+
+const inNewYork = (pattern) => ({ pattern, timeZone: "America/New_York" });
+
+test("a daily time that the clocks skip runs once, an hour later", async () => {
+  expect(await ticks(inNewYork("30 2 * * *"), "2030-03-09T00:00Z", "3d")).toEqual([
+    "03-09T07:30",
+    "03-10T07:30",
+    "03-11T06:30",
+  ]);
+});
+
+test("a daily time that the clocks repeat runs once", async () => {
+  expect(await ticks(inNewYork("30 1 * * *"), "2030-11-02T00:00Z", "3d")).toEqual([
+    "11-02T05:30",
+    "11-03T05:30",
+    "11-04T06:30",
+  ]);
+  expect(await ticks(inNewYork("30 1 * * *"), "2030-11-03T06:10Z", "25h")).toEqual(["11-04T06:30"]);
+});
+
+test.each(["2030-03-10T05:01Z", "2030-11-03T04:01Z"])(
+  "a pattern that runs in every hour keeps its rhythm across the change after %s",
+  async (now) => {
+    const expected = Array.from({ length: 24 }, (_, index) =>
+      new Date(Date.parse(now) + (index * 10 + 9) * 60_000).toISOString().slice(5, 16),
+    );
+    expect(await ticks(inNewYork("*/10 * * * *"), now, "4h")).toEqual(expected);
+  },
+);
+
+test("a tick is skipped while the one before has not ended, unless overlap is allowed", async () => {
+  const slow = (run) => run.sleep("work", "90m");
+  expect(await ticks("0 * * * *", "2030-01-01T00:30Z", "4h", slow)).toEqual(["01-01T01:00", "01-01T03:00"]);
+  expect(await ticks({ pattern: "0 * * * *", overlap: "allow" }, "2030-01-01T00:30Z", "4h", slow)).toHaveLength(4);
+});
+
+test.each([
+  ["61 * * * *", "five fields"],
+  ["2030-01-01T00:00:00", "five fields"],
+  [{ pattern: "* * * * *", timeZone: "Mars/Olympus" }, "an IANA name"],
+])("the schedule %j is refused at start", async (cron, message) => {
+  await expect(testNode({ tasks: [task("job", { cron }, () => {})] })).rejects.toThrow(message);
+});
