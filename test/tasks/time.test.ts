@@ -66,10 +66,10 @@ async function ticks(cron, now, duration, handler = (_run) => {}) {
 
 const inNewYork = (pattern) => ({ pattern, timeZone: "America/New_York" });
 
-test("a daily time that the clocks skip runs once, an hour later", async () => {
+test("a daily time that the clocks skip runs once, right after the change", async () => {
   expect(await ticks(inNewYork("30 2 * * *"), "2030-03-09T00:00Z", "3d")).toEqual([
     "03-09T07:30",
-    "03-10T07:30",
+    "03-10T07:00",
     "03-11T06:30",
   ]);
 });
