@@ -30,6 +30,8 @@ const STEPS = 3;
 /** How long the orders would take if no worker failed. Their latency is set to fit. */
 const WORK_MS = 8000;
 const LONGEST_LATENCY_MS = 250;
+/** On a slow machine, workers that were never left in peace would take minutes. */
+const MOST_STRIKES = 8;
 const FRAME_MS = 100;
 /** With no order shipped for this long, the rest are given up for lost. */
 const STALLED_MS = 30_000;
@@ -94,7 +96,7 @@ export class Demo {
       screen.event(`${paint("green", "takeover")} of its ${moved}: running again ${delay} after the signal`);
     };
     // To hunt the last few orders from worker to worker would make them look like the cause of the crashes.
-    const mayStrike = (): boolean => this.#left > orders / 10;
+    const mayStrike = (): boolean => this.#left > orders / 10 && this.#strikes.length < MOST_STRIKES;
     const saboteur = sabotage(
       { pool, access, books: this.#books, firstId, mayStrike, onStrike, onTakeover },
       over.signal,

@@ -20,9 +20,7 @@ export const fulfil = task("watchbill-demo", { keep: { done: "1h", dead: "1h" } 
   const callOutside = () => sleep(latencyMs * (0.5 + Math.random()), undefined, { signal: run.signal });
 
   await callOutside();
-  await run.transaction("reserve", async (tx) => {
-    await tx.sql`insert into watchbill_demo_ledger values (${demo}, ${number}, 'reserve')`;
-  });
+  await run.write("reserve", sql`insert into watchbill_demo_ledger values (${demo}, ${number}, 'reserve')`);
   await callOutside();
   await run.transaction("charge", async (tx) => {
     await tx.sql`insert into watchbill_demo_ledger values (${demo}, ${number}, 'charge')`;
