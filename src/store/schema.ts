@@ -154,7 +154,7 @@ export function* migrate(target: SchemaTarget, migrations = MIGRATIONS): Operati
     if (index < format) continue;
     yield* together([
       ...migration.statements(target.dialect).map(literal),
-      q`insert into watchbill.migrations values (${index + 1}, ${migration.additive}, ${NOW})`,
+      q`insert into watchbill.migrations (version, additive, at) values (${index + 1}, ${migration.additive}, ${NOW})`,
     ]);
   }
 }

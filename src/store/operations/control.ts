@@ -1,7 +1,7 @@
 import { decodeValue } from "../../base/values.js";
 import type { TaskState } from "../contract.js";
 import { isIn, NOW, type Operation, type Query, q, together } from "../query.js";
-import { addToHistory, announceWork, type NewEvent, notify, nudge, signal } from "./notices.js";
+import { addToHistory, announceWork, type NewEvent, notify, nudge, signal, TOKEN_WRITE } from "./notices.js";
 import { endWaits } from "./waits.js";
 
 interface Target {
@@ -26,6 +26,7 @@ const seqsOf = (tasks: readonly Target[]): number[] => tasks.map(({ seq }) => se
 export function* cancel(ids: readonly string[]): Operation<number> {
   let generation = yield* lock(q`id ${isIn(ids)} and ended_at is null`);
   const cancelled = generation.length;
+  if (cancelled === 0) yield* together(TOKEN_WRITE);
   while (generation.length > 0) {
     const events = generation
       .filter(({ state }) => state === "running")
@@ -76,7 +77,7 @@ export const FOR_EVER = Number.MAX_SAFE_INTEGER;
 
 export function* pause(name: string, key: string | undefined): Operation<void> {
   yield* q`
-    insert into watchbill.pauses values (${name}, ${key ?? ""}, ${FOR_EVER})
+    insert into watchbill.pauses (name, key, until) values (${name}, ${key ?? ""}, ${FOR_EVER})
     on conflict (name, key) do update set until = excluded.until`;
 }
 
@@ -84,5 +85,6 @@ export function* resume(name: string, key: string | undefined): Operation<void> 
   yield* together([
     q`delete from watchbill.pauses where name = ${name} and key = ${key ?? ""}`,
     ...announceWork([{ name, key }]),
+    ...TOKEN_WRITE,
   ]);
 }

@@ -1,18 +1,7 @@
 import { WatchbillError } from "../../base/errors.js";
 import type { Enqueued, EnqueueRequest, NewTask } from "../contract.js";
-import {
-  andCommit,
-  byDialect,
-  isIn,
-  NOW,
-  type Operation,
-  type Optional,
-  type Query,
-  q,
-  table,
-  together,
-} from "../query.js";
-import { notify, nudge } from "./notices.js";
+import { andCommit, isIn, NOW, type Operation, type Optional, type Query, q, table, together } from "../query.js";
+import { notify, nudge, TOKEN_WRITE } from "./notices.js";
 import { LAST_SEQ, measureRoom, type Room } from "./room.js";
 
 // Rows may come through a caller's driver here, which gives large integers as text: hence `Number(…)`.
@@ -99,18 +88,10 @@ function* admit(
   for (const [id, row] of yield* lookUp(admitted.filter((task) => !written.has(task)))) known.set(id, row);
   yield* together([
     ...(admitted.length > 0 ? announce({ ...request, tasks: admitted }) : []),
-    // A commit that wrote nothing waits for no standby, and could vouch for a row that a failover then loses.
     ...(known.size > 0 ? TOKEN_WRITE : []),
   ]);
   return tasks.map((task) => written.get(task) ?? verdictOn(task) ?? refusal ?? { id: task.id, created: false });
 }
-
-const TOKEN_WRITE = [
-  byDialect({ postgres: q`insert into watchbill.nudges (name, key) values ('', '')` }),
-  byDialect({
-    postgres: q`delete from watchbill.nudges where name = '' and seq = (select currval('watchbill.nudges_seq_seq'))`,
-  }),
-];
 
 function* lookUp(tasks: readonly NewTask[]): Operation<Map<string, Known>> {
   const known = new Map<string, Known>();

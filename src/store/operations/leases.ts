@@ -16,7 +16,7 @@ export const connectionName = (tag: string): string => `watchbill ${tag}`;
 
 /** Gives the fleet's gossip secret, which the first node to ask supplies. */
 export function* shareSecret(proposal: string): Operation<string> {
-  yield* q`insert into watchbill.settings values ('secret', ${proposal}) on conflict do nothing`;
+  yield* q`insert into watchbill.settings (name, value) values ('secret', ${proposal}) on conflict do nothing`;
   return (yield* readSecret()) as string;
 }
 
@@ -179,7 +179,7 @@ function* deleteLease(id: string): Operation<boolean> {
     and not exists (select 1 from watchbill.singletons where owner = ${id})
     and not exists (select 1 from watchbill.tuples where owner = ${id})`;
   const [, deleted] = yield* andCommit([
-    q`insert into watchbill.evictions
+    q`insert into watchbill.evictions (node, at, grounds, evicted_by, host, pid, last_beat_at)
       select id, ${NOW}, evicted, evicted_by, host, pid, beat_at from watchbill.nodes where id = ${id}
       on conflict do nothing`,
     q`delete from watchbill.nodes where id = ${id} and ${holdsNothing} returning id`,

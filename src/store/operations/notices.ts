@@ -12,6 +12,17 @@ export function notify(hint: Hint): Query {
   return byDialect({ postgres: q`select pg_notify(${HINT_CHANNEL}, ${payload})` });
 }
 
+/**
+ * For a write that finds its work done already. A commit that wrote nothing waits for no standby, and so could vouch
+ * for a row that a failover then loses.
+ */
+export const TOKEN_WRITE = [
+  byDialect({ postgres: q`insert into watchbill.nudges (name, key) values ('', '')` }),
+  byDialect({
+    postgres: q`delete from watchbill.nudges where name = '' and seq = (select currval('watchbill.nudges_seq_seq'))`,
+  }),
+];
+
 export interface Keyed {
   readonly name: string;
   readonly key?: string | null | undefined;

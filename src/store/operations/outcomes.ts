@@ -104,7 +104,7 @@ function* leave(outcomes: readonly Exclude<Outcome, Done>[]): Operation<Moved[]>
       const { name, key } = outcome.task;
       if (event !== "postponed" || key === null) return false;
       return q`
-        insert into watchbill.pauses as p values (${name}, ${key}, ${wakeAt ?? q`${NOW} + ${delayMs}`})
+        insert into watchbill.pauses as p (name, key, until) values (${name}, ${key}, ${wakeAt ?? q`${NOW} + ${delayMs}`})
         on conflict (name, key) do update set until = excluded.until where p.until < excluded.until`;
     }),
   ]);

@@ -2,6 +2,7 @@ import { WatchbillError } from "../../base/errors.js";
 import type { StepRecord, StoredStep, TupleKeys } from "../contract.js";
 import { byDialect, isIn, NOW, type Operation, one, type Query, q, table, together } from "../query.js";
 import { holdsLease } from "./claim.js";
+import { TOKEN_WRITE } from "./notices.js";
 import { asStored, writeSteps } from "./steps.js";
 import { hasReceipt, logTupleEvents, trimTupleEvents } from "./tuple-events.js";
 import { findTuples, fromStoredKeys, type StoredTuple, toStoredKeys } from "./tuple-index.js";
@@ -25,7 +26,7 @@ export type SpaceRooms = Map<string, number>;
 export function* writeTuple(tuple: NewTuple, rooms: SpaceRooms, maxTuples = MAX_TUPLES_PER_SPACE): Operation<void> {
   const { id, space, replace } = tuple;
   // The tuple itself is no proof of an earlier send: it may have been taken since.
-  if (yield* hasReceipt(id)) return;
+  if (yield* wasDoneBefore(id)) return;
   if (replace) {
     // Or two writers at once would each find nothing to replace.
     yield* byDialect({ postgres: q`select pg_advisory_xact_lock(hashtextextended(${toStoredKeys(replace)}, 0))` });
@@ -49,9 +50,15 @@ export function* writeTuple(tuple: NewTuple, rooms: SpaceRooms, maxTuples = MAX_
   }
   const entries = tuple.keys.map((key) => ({ key }));
   yield* together([
-    q`insert into watchbill.tuple_keys select key, ${seq} from ${table(entries, { key: "text" })} r`,
+    q`insert into watchbill.tuple_keys (key, tuple) select key, ${seq} from ${table(entries, { key: "text" })} r`,
     ...logTupleEvents("write", [{ keys, body: tuple.body }], id),
   ]);
+}
+
+function* wasDoneBefore(receipt: string): Operation<boolean> {
+  const found = yield* hasReceipt(receipt);
+  if (found) yield* together(TOKEN_WRITE);
+  return found;
 }
 
 export function* readTuples(pattern: TupleKeys, limit: number): Operation<string[]> {
@@ -66,7 +73,8 @@ export interface LoanRequest {
 }
 
 export function* lendTuple({ loan, pattern, term }: LoanRequest): Operation<string | undefined> {
-  const [lent] = yield* q<{ body: string }>`select body from watchbill.tuples where loan = ${loan}`;
+  // The lock is a write, so that a repeat too waits for a standby.
+  const [lent] = yield* q<{ body: string }>`select body from watchbill.tuples where loan = ${loan} for update`;
   if (lent) return lent.body;
   const [tuple] = yield* findTuples(pattern, { limit: 1, lock: true });
   if (!tuple) return undefined;
@@ -83,7 +91,7 @@ export function* lendTuple({ loan, pattern, term }: LoanRequest): Operation<stri
 export function* acknowledgeLoan(loan: string): Operation<boolean> {
   const tuples = yield* q<StoredTuple>`
     select seq, keys, body from watchbill.tuples where loan = ${loan} and coalesce(loan_until > ${NOW}, true) for update`;
-  if (tuples.length === 0) return yield* hasReceipt(loan);
+  if (tuples.length === 0) return yield* wasDoneBefore(loan);
   yield* deleteTuples(tuples);
   yield* together(logTupleEvents("take", tuples, loan));
   return true;

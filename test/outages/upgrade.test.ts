@@ -1,0 +1,93 @@
+import pg from "pg";
+import { describe, test } from "vitest";
+import { realClock } from "../../src/base/clock.js";
+import { realRandom } from "../../src/base/random.js";
+import { openDatabase } from "../../src/store/open.js";
+import { MIGRATIONS, type Migration, migrate } from "../../src/store/schema.js";
+import { connectClient, startNode } from "../support/nodes.js";
+import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+import { startPayments } from "./payments.js";
+
+const TABLES = MIGRATIONS.flatMap(({ statements }) => statements("postgres")).flatMap(
+  (statement) => /^create table (\S+)/.exec(statement)?.[1] ?? [],
+);
+
+/** What the next version may well do. Running it twice would fail. */
+const ADDITIVE: Migration = {
+  additive: true,
+  statements: () => TABLES.map((table) => `alter table ${table} add column added_later text`),
+};
+const BREAKING: Migration = { additive: false, statements: () => ["create table watchbill.successor (id integer)"] };
+
+/** Stands in for a process of a newer version, which repeats its migration for as long as the store is contended. */
+async function upgrade(store, newer: Migration[], onContended?: () => unknown) {
+  const parts = { clock: realClock, random: realRandom };
+  const database = openDatabase({ ...parts, location: store.location, tag: "newer", migrate: false, role: "client" });
+  const operation = () => migrate(database, [...MIGRATIONS, ...newer]);
+  try {
+    for (;;) {
+      try {
+        return await database.run(operation, {
+          lane: "engine",
+          access: database.dialect === "sqlite" ? "write" : "report",
+        });
+      } catch (error) {
+        if (error.code !== "STORE_UNAVAILABLE") throw error;
+        onContended?.();
+      }
+    }
+  } finally {
+    await database.close();
+  }
+}
+
+onBothStores((kind) => {
+  test.concurrent("ten newer processes migrate once between them, while older ones work on", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newStore(kind, onTestFinished);
+    const payments = await startPayments(store, context, { nodes: 1 });
+    await Promise.all(Array.from({ length: 10 }, () => upgrade(store, [ADDITIVE])));
+    expect(await store.query("select version from watchbill.migrations order by version")).toHaveLength(
+      MIGRATIONS.length + 1,
+    );
+
+    // An older process can still join, write to every table, and leave.
+    const older = await startNode(store, {}, onTestFinished);
+    await older.pause("other");
+    await older.space().write(["a tuple"]);
+    await older.stop();
+    expect(await store.query("select node from watchbill.evictions")).toEqual([{ node: older.id }]);
+    await payments.audit();
+    await payments.expectNoEviction();
+  });
+
+  test.concurrent("an older version refuses a format that shuts it out, and says to upgrade", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newStore(kind, onTestFinished);
+    await connectClient(store, onTestFinished).counts();
+    await upgrade(store, [BREAKING, ADDITIVE]);
+    const refusal = { code: "STORE_TOO_NEW", message: expect.stringMatching(/Upgrade the watchbill package/) };
+    await expect(startNode(store, {}, onTestFinished)).rejects.toMatchObject(refusal);
+    await expect(connectClient(store, onTestFinished).enqueue("anything")).rejects.toMatchObject(refusal);
+    expect(await store.query("select id from watchbill.nodes union all select id from watchbill.tasks")).toEqual([]);
+  });
+});
+
+describe.skipIf(!postgresUrl)("postgres", () => {
+  test("a migration that meets a long transaction gives way, and does not hold the workers up for long", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await newStore("postgres", onTestFinished);
+    const payments = await startPayments(store, context, { nodes: 1 });
+    const report = new pg.Client(store.location);
+    await report.connect();
+    onTestFinished(() => report.end());
+    await report.query("begin; select count(*) from watchbill.tasks");
+    let gaveWay = 0;
+    const upgraded = upgrade(store, [ADDITIVE], () => gaveWay++);
+    await expect.poll(() => gaveWay).toBeGreaterThan(0);
+    await report.query("commit");
+    await upgraded;
+    await payments.audit();
+    await payments.expectNoEviction();
+  });
+});
