@@ -3,6 +3,7 @@ import { WatchbillError } from "../base/errors.js";
 import { loggerFrom } from "../base/logger.js";
 import type { Random } from "../base/random.js";
 import type { ClusterPort, Network } from "../cluster/contract.js";
+import { refusedByStore } from "../store/database.js";
 import type { Store } from "../store/store.js";
 import { supervisor } from "../supervision/supervisor.js";
 import type { ChildContext } from "../supervision/types.js";
@@ -69,8 +70,9 @@ export async function watch(
     random,
   });
   tenures.on("exit", ({ error }) => {
-    if (error instanceof WatchbillError) post({ type: "trouble", error: copyError(error) });
-    else if (error) logger.error({ err: error }, "The watch hit a bug, and starts again.");
+    if (error === undefined) return;
+    const trouble = error instanceof WatchbillError ? error : refusedByStore(parts.store.location, error as Error);
+    post({ type: "trouble", error: copyError(trouble) });
   });
   showLife?.();
   await tenures.start();

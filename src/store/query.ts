@@ -84,7 +84,9 @@ function renderValue(dialect: Dialect, value: unknown, values: unknown[]): strin
 }
 
 export function toSqlite(text: string): string {
-  return text.replaceAll("watchbill.", "watchbill_").replace(/\sfor (update|key share)( skip locked)?/g, "");
+  const unlocked = text.replaceAll("watchbill.", "watchbill_").replace(/\sfor (update|key share)( skip locked)?/g, "");
+  // SQLite compiles a statement afresh at every run if its limit is a bare parameter.
+  return unlocked.replaceAll("limit ?", "limit ? + 0");
 }
 
 export function byDialect<Result = Row>(choices: Partial<Record<Dialect, Query<unknown>>>): Query<Result> {

@@ -64,6 +64,10 @@ export class StepError extends WatchbillError {
     this.#failure = failure;
   }
 
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return read(value, STEP_FAILURE) !== undefined;
+  }
+
   /** @internal */
   get [STEP_FAILURE](): ErrorData {
     return this.#failure;

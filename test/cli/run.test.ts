@@ -201,14 +201,14 @@ describe.concurrent("task files", () => {
     symlinkSync(join(ROOT, "node_modules"), join(copy, "node_modules"));
     writeFileSync(
       join(cwd, "tasks.ts"),
-      `import { ANY, PermanentError, sql, task } from "watchbill";
+      `import { ANY, PermanentError, StepError, sql, task } from "watchbill";
       export const child = task("child", (n: number) => n + 1);
       export const parent = task("parent", async (_: unknown, run) => {
         await run.transaction("create", (tx) => tx.sql\`create table ledger (n integer)\`);
         await run.write("insert", sql\`insert into ledger values (1)\`);
         const caught = await run.step("fail", () => { throw new PermanentError("no"); }).catch((error) => error);
         const [settled] = await run.join("join", [await run.spawn("spawn", child, 1)]);
-        return [caught.code === "STEP_FAILED", settled.status, await run.waitFor("wait", ["go", ANY])];
+        return [caught instanceof StepError, settled.status, await run.waitFor("wait", ["go", ANY])];
       });`,
     );
     const client = connectClient({ location: join(cwd, "watchbill.db") }, onTestFinished);

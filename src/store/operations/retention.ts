@@ -1,5 +1,5 @@
 import { DEFAULTS } from "../contract.js";
-import { isIn, NOW, type Operation, q, together } from "../query.js";
+import { isIn, literal, NOW, type Operation, q, together } from "../query.js";
 import { trimTupleEvents } from "./tuple-events.js";
 
 const BATCH = 2000;
@@ -22,7 +22,7 @@ export function* prune(): Operation<boolean> {
       // A parent that may still run, a dead one included, may still join its children.
       return Object.entries(keep).map(
         ([state, keepMs]) => q<{ seq: number }>`
-          select seq from watchbill.tasks t where name = ${name} and state = ${state} and ended_at <= ${NOW} - ${keepMs}
+          select seq from watchbill.tasks t where name = ${name} and ${literal(`state = '${state}'`)} and ended_at <= ${NOW} - ${keepMs}
             and (parent is null or coalesce((select p.state from watchbill.tasks p where p.seq = t.parent), 'done') in ('done', 'cancelled'))
           order by ended_at limit ${BATCH} for update skip locked`,
       );
