@@ -1,0 +1,100 @@
+import type { Grounds, StepKind, StepStatus, TaskState } from "../../store/contract.js";
+import { camelCase, literal, type Operation, q, together } from "../../store/query.js";
+
+// Triggers copy each row that changes, and the checker sees only those copies. So it trusts no code under test, and
+// sees nothing that was rolled back.
+
+export interface Rows {
+  tasks: {
+    seq: number;
+    id: string;
+    name: string;
+    state: TaskState;
+    owner: string | null;
+    fence: number;
+    key: string | null;
+    parent: number | null;
+    detached: number;
+    input: string;
+    result: string | null;
+    errorCode: string | null;
+    progress: string | null;
+    startedAt: number | null;
+  };
+  steps: {
+    task: number;
+    name: string;
+    kind: StepKind;
+    status: StepStatus;
+    failures: number;
+    fence: number;
+    node: string;
+    value: string | null;
+  };
+  events: { task: number; fence: number; kind: string };
+  nodes: { id: string; pid: number; beat: number; evicted: Grounds | null; evictedBy: string | null };
+  singletons: { name: string; owner: string | null; fence: number };
+  tuples: { id: string; loan: string | null; owner: string | null; body: string };
+  /** The user's own table. */
+  ledger: { writer: string; step: string; fence: number };
+}
+
+export type Table = keyof Rows;
+export type Change<Name extends Table = Table> = {
+  [Each in Name]: { readonly table: Each; readonly isGone: boolean; readonly row: Rows[Each] };
+}[Name];
+
+const COLUMNS: Record<Table, string> = {
+  tasks: "seq id name state owner fence key parent detached input result progress started_at",
+  steps: "task name kind status failures fence node",
+  events: "task fence kind",
+  nodes: "id pid beat evicted evicted_by",
+  singletons: "name owner fence",
+  tuples: "id loan owner body",
+  ledger: "writer step fence",
+};
+
+/** Errors are left out: their stacks hold paths, and a trace must be the same on every machine. */
+const COMPUTED: Partial<Record<Table, string>> = {
+  tasks: ", 'errorCode', coalesce(ROW.error ->> 'code', ROW.error ->> 'name')",
+  steps: ", 'value', case when ROW.status = 'done' then ROW.value end",
+};
+
+export function* installTriggers(): Operation<void> {
+  const triggers = Object.entries(COLUMNS).flatMap(([table, columns]) =>
+    ["insert", "update", "delete"].map((action) => {
+      const fields = columns.split(" ").map((column) => `'${camelCase(column)}', ROW.${column}`);
+      const row = `json_object(${fields.join(", ")}${COMPUTED[table as Table] ?? ""})`;
+      const isGone = action === "delete";
+      return `create trigger ${table}_${action} after ${action} on ${table === "ledger" ? "" : "watchbill_"}${table}
+        begin insert into changes values ('${table}', ${isGone}, ${row.replaceAll("ROW", isGone ? "old" : "new")}); end`;
+    }),
+  );
+  yield* together([
+    q`create table ledger (writer text, step text, fence integer)`,
+    q`create table changes (source text, is_gone integer, json text)`,
+    ...triggers.map(literal),
+  ]);
+}
+
+export interface RawChange {
+  readonly source: Table;
+  readonly isGone: number;
+  readonly json: string;
+}
+
+const READ = literal("select * from changes order by rowid");
+const CLEAR = literal("delete from changes");
+
+/** What the current transaction has changed so far. */
+export function* takeChanges(): Operation<RawChange[]> {
+  const changes = yield* READ;
+  if (changes.length > 0) yield* CLEAR;
+  return changes as unknown as RawChange[];
+}
+
+export const toChange = ({ source, isGone, json }: RawChange): Change => ({
+  table: source,
+  isGone: isGone === 1,
+  row: JSON.parse(json),
+});

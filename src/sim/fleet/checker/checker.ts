@@ -1,0 +1,114 @@
+import type { Hold } from "../../../store/contract.js";
+import type { Store } from "../../../store/store.js";
+import { type Change, type RawChange, type Rows, type Table, toChange } from "../changes.js";
+import { SINGLETON } from "../terms.js";
+import type { World } from "../world.js";
+import { LeaseRules } from "./leases.js";
+import { LimitRules } from "./limits.js";
+import { SingletonRules } from "./singletons.js";
+import { StepRules } from "./steps.js";
+import { hasEnded, TaskRules } from "./tasks.js";
+import { TupleRules } from "./tuples.js";
+
+const HISTORY_CLAIMS = 50;
+
+/** Holds every commit, and everything that users and handlers are told, against the guarantees. */
+export class Checker {
+  readonly leases: LeaseRules;
+  readonly tasks: TaskRules;
+  readonly steps: StepRules;
+  readonly singletons: SingletonRules;
+  readonly tuples: TupleRules;
+  readonly #limits: LimitRules;
+  readonly #world: World;
+  readonly #refusalsInHistory = new Set<string>();
+
+  constructor(world: World) {
+    this.#world = world;
+    this.leases = new LeaseRules(world);
+    this.tasks = new TaskRules(world, this.leases);
+    this.steps = new StepRules(world, this.tasks, this.leases);
+    this.singletons = new SingletonRules(world, this.leases);
+    this.tuples = new TupleRules(world);
+    this.#limits = new LimitRules(world, this.tasks);
+    world.store.onCommit((changes, pid) => this.#committed(changes, pid));
+  }
+
+  #committed(raw: readonly RawChange[], pid: number): void {
+    const { trace, processes } = this.#world;
+    const who = processes.get(pid)?.name ?? "client";
+    const changes = raw.map(toChange);
+    changes.forEach((change, index) => {
+      trace.note(who, `${change.isGone ? "deletes" : "writes"} ${change.table} ${raw[index]?.json}`);
+      this.#changed(change, pid);
+    });
+    const rowsOf = <Name extends Table>(table: Name, isGone = false): Rows[Name][] =>
+      changes
+        .filter((change) => change.table === table && change.isGone === isGone)
+        .map(({ row }) => row as Rows[Name]);
+    this.steps.checkCommit(
+      rowsOf("steps"),
+      rowsOf("ledger").filter(({ writer }) => writer !== SINGLETON),
+    );
+    this.tuples.checkCommit(rowsOf("steps"), rowsOf("tuples", true));
+    this.tasks.checkFamilies(rowsOf("tasks").filter(hasEnded));
+  }
+
+  #changed(change: Change, pid: number): void {
+    switch (change.table) {
+      case "tasks":
+        return this.#limits.changed(change.row, this.tasks.changed(change, pid));
+      case "steps":
+        return this.steps.changed(change, pid);
+      case "nodes":
+        return this.leases.changed(change);
+      case "singletons":
+        return this.singletons.changed(change);
+      case "tuples":
+        return this.tuples.changed(change);
+      case "ledger":
+        return change.row.writer === SINGLETON ? this.singletons.wrote(change.row, pid) : undefined;
+      case "events":
+        if (change.row.kind === "refused") this.#refusalsInHistory.add(`${change.row.task} ${change.row.fence}`);
+    }
+  }
+
+  /** A node's store, watched for the refusals that it gives: each must be in its task's history by then. */
+  observe(store: Store): Store {
+    const refused = ({ seq, fence }: Hold): void => {
+      const { trace } = this.#world;
+      const task = this.tasks.kept.get(seq)?.row;
+      trace.count("stale writes refused by the store");
+      if (task && !this.#refusalsInHistory.has(`${seq} ${fence}`))
+        trace.fail("G5", `A refusal is missing from the history of ${task.id}.`);
+    };
+    return {
+      ...store,
+      async finish(outcomes) {
+        const verdicts = await store.finish(outcomes);
+        for (const [index, { task }] of outcomes.entries()) if (!verdicts[index]) refused(task);
+        return verdicts;
+      },
+      async explainFailure(hold, step) {
+        const explanation = await store.explainFailure(hold, step);
+        if (explanation && "refused" in explanation) refused(hold);
+        return explanation;
+      },
+    };
+  }
+
+  /** Once all work has ended. */
+  async finalCheck(): Promise<void> {
+    const { store, trace } = this.#world;
+    this.tasks.finalCheck();
+    const [leftovers] = await store.query(`
+      select (select count(*) from watchbill_waits) as waits,
+        (select count(*) from watchbill_steps where task not in (select seq from watchbill_tasks)) as steps,
+        (select count(*) from watchbill_events e where not exists
+          (select 1 from watchbill_tasks t where t.seq = e.task and e.fence >= t.fence - ${2 * HISTORY_CLAIMS})) as events,
+        (select count(*) from watchbill_tuple_keys where tuple not in (select seq from watchbill_tuples)) as tuple_keys`);
+    for (const [table, count] of Object.entries(leftovers ?? {})) {
+      if (count !== 0) trace.fail("G7", `${Number(count)} rows of ${table} have outlived what they were for.`);
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import type { Change } from "../changes.js";
+import type { Machine } from "../machine.js";
+import type { NodeProcess } from "../node-process.js";
+import type { World } from "../world.js";
+
+/** The design's figures, less what clocks drift. They are not imported, so that a change to the code shows. */
+const STILL_MS = { silent: 3450, expired: 9900 } as const;
+/** A call that was swallowed as a fault ended holds up the next beat until its deadline. */
+const AFTERMATH_MS = 1000;
+
+interface Lease {
+  readonly process: NodeProcess;
+  beat: number;
+  beatAt: number;
+  isEvicted: boolean;
+  hasRunStubborn: boolean;
+}
+
+interface Hindrance {
+  readonly whom: readonly (NodeProcess | Machine)[];
+  readonly untilMs: number;
+  /** A node is promised to keep its tasks through a fair one, though not through two on end. */
+  readonly kind: "fair" | "unfair";
+}
+
+/** G6: a live node keeps its tasks. */
+export class LeaseRules {
+  readonly #world: World;
+  readonly #leases = new Map<string, Lease>();
+  readonly #standing = new Set<string>();
+  readonly #hindrances: Hindrance[] = [];
+
+  constructor(world: World) {
+    this.#world = world;
+  }
+
+  /** Call for each fault that can hold up beats. */
+  hindered(whom: Hindrance["whom"], durationMs: number, kind: Hindrance["kind"]): void {
+    this.#hindrances.push({ whom, kind, untilMs: this.#world.clock.now() + durationMs + AFTERMATH_MS });
+  }
+
+  isGood(id: string | null): boolean {
+    return this.#leases.get(id ?? "")?.isEvicted === false;
+  }
+
+  pidOf(id: string | null): number | undefined {
+    return this.#leases.get(id ?? "")?.process.pid;
+  }
+
+  /** Only a task with a short timeout can make a blocked node give its lease up within a run. */
+  ranStubborn(id: string): void {
+    (this.#leases.get(id) as Lease).hasRunStubborn = true;
+  }
+
+  changed({ row, isGone }: Change<"nodes">): void {
+    const { clock, trace, processes } = this.#world;
+    if (isGone) return void this.#standing.delete(row.id);
+    let lease = this.#leases.get(row.id);
+    if (!lease || !this.#standing.has(row.id)) {
+      const process = processes.get(row.pid) as NodeProcess;
+      lease = { process, beat: row.beat, beatAt: clock.now(), isEvicted: false, hasRunStubborn: false };
+      this.#leases.set(row.id, lease);
+      this.#standing.add(row.id);
+    }
+    if (row.beat !== lease.beat) {
+      if (lease.isEvicted) trace.fail("G5", `${row.id} beat after it was evicted.`);
+      Object.assign(lease, { beat: row.beat, beatAt: clock.now() });
+    }
+    if (row.evicted === null || lease.isEvicted) return;
+    lease.isEvicted = true;
+    trace.count(`evictions: ${row.evicted}`);
+    const fault = lease.process.hasEnded ? undefined : this.#whyUnjust(lease, row.evicted);
+    if (fault) trace.fail("G6", `${row.id} of ${lease.process.name} was evicted as ${row.evicted}, ${fault}.`);
+  }
+
+  #whyUnjust({ process, beatAt, hasRunStubborn }: Lease, grounds: string): string | undefined {
+    if (grounds === "left") return process.isDraining ? undefined : "though it was not stopping";
+    if (grounds === "blocked")
+      return process.wasBlocked && hasRunStubborn ? undefined : "though no deadline had passed";
+    if (grounds !== "silent" && grounds !== "expired") return "though its process is alive";
+    const stillMs = this.#world.clock.now() - beatAt;
+    if (stillMs < STILL_MS[grounds]) return `only ${Math.round(stillMs)} ms after its last beat`;
+    const excuses = this.#hindrances.filter(
+      ({ whom, untilMs }) => untilMs >= beatAt && (whom.includes(process) || whom.includes(process.machine)),
+    );
+    if (excuses.length > 1 || excuses[0]?.kind === "unfair") return undefined;
+    return "though nothing had happened to it that it is not promised to survive";
+  }
+
+  /** What keeps the fleet from being whole. */
+  get unsettled(): string | undefined {
+    const holders = [...this.#standing].map((id) => [id, this.#leases.get(id) as Lease] as const);
+    const stale = holders.find(
+      ([id, { process, isEvicted }]) => isEvicted || process.hasEnded || process.node?.id !== id,
+    );
+    if (stale) return `The lease ${stale[0]} of ${stale[1].process.name} is still there.`;
+    const absent = this.#world.machines.find(({ process }) => !holders.some(([, lease]) => lease.process === process));
+    return absent && `The machine ${absent.name} has no lease.`;
+  }
+}

@@ -1,0 +1,124 @@
+import { isDeepStrictEqual } from "node:util";
+import type { Run } from "../../../tasks/types.js";
+import type { Change, Rows } from "../changes.js";
+import { RETRIES } from "../terms.js";
+import type { World } from "../world.js";
+import type { LeaseRules } from "./leases.js";
+import type { TaskRules } from "./tasks.js";
+
+type StepRow = Rows["steps"];
+
+const isFinal = (step: StepRow | undefined): step is StepRow => step?.status === "done" || step?.status === "failed";
+const writesLedger = ({ kind, status }: StepRow): boolean =>
+  status === "done" && (kind === "transaction" || kind === "write");
+/** Clocks drift, and the store's counts whole milliseconds. */
+const SLEEP_SHARE = 0.99;
+
+/** G2 to G5, for steps. */
+export class StepRules {
+  readonly #world: World;
+  readonly #tasks: TaskRules;
+  readonly #leases: LeaseRules;
+  /** All by the task's `seq` and the step's name. */
+  readonly #recorded = new Map<string, StepRow>();
+  readonly #seen = new Map<string, unknown>();
+  readonly #sleepsBegun = new Map<string, number>();
+  /** Which step each idempotency key and each answer was given for, and the other way round. */
+  readonly #stepsByKey = new Map<string, string>();
+  readonly #keysByStep = new Map<string, string>();
+  readonly #answers: string[] = [];
+
+  constructor(world: World, tasks: TaskRules, leases: LeaseRules) {
+    this.#world = world;
+    this.#tasks = tasks;
+    this.#leases = leases;
+  }
+
+  #place({ id }: Run, name: string): string {
+    return `${this.#tasks.byId(id)?.seq} ${name}`;
+  }
+
+  /** A step's function has begun. Gives the outside service's answer. */
+  called(run: Run, name: string, idempotencyKey: string): number {
+    const { trace } = this.#world;
+    const step = `${run.id} ${name}`;
+    const recorded = this.#recorded.get(this.#place(run, name));
+    // An old holder that has yet to hear of its successor cannot know what that has recorded.
+    if (isFinal(recorded) && recorded.fence <= run.fence)
+      trace.fail("G2", `The step ${step} ran again after it was recorded.`);
+    if ((this.#keysByStep.get(step) ?? idempotencyKey) !== idempotencyKey)
+      trace.fail("G4", `The step ${step} got a new idempotency key.`);
+    if ((this.#stepsByKey.get(idempotencyKey) ?? step) !== step)
+      trace.fail("G4", `The step ${step} got another step's idempotency key.`);
+    if (this.#keysByStep.has(step)) trace.count("steps that ran again");
+    this.#keysByStep.set(step, idempotencyKey);
+    this.#stepsByKey.set(idempotencyKey, step);
+    return this.#answers.push(step) - 1;
+  }
+
+  saw(run: Run, what: string, value: unknown): void {
+    const place = this.#place(run, what);
+    const before = this.#seen.has(place) ? this.#seen.get(place) : value;
+    this.#seen.set(place, value);
+    // A retry by hand gives failed steps a fresh start.
+    if (
+      isDeepStrictEqual(before, value) ||
+      ((before === "failed" || value === "failed") && this.#tasks.mayBeRetried.has(run.id))
+    )
+      return;
+    this.#world.trace.fail(
+      "G2",
+      `${run.id} saw ${JSON.stringify(before)} for ${what}, and on a replay ${JSON.stringify(value)}.`,
+    );
+  }
+
+  beginsSleep(run: Run): void {
+    const place = this.#place(run, "");
+    if (!this.#sleepsBegun.has(place)) this.#sleepsBegun.set(place, this.#world.clock.now());
+  }
+
+  slept(run: Run, durationMs: number): void {
+    const sleptMs = this.#world.clock.now() - (this.#sleepsBegun.get(this.#place(run, "")) ?? -Infinity);
+    if (sleptMs + 1 < durationMs * SLEEP_SHARE)
+      this.#world.trace.fail("G2", `${run.id} slept ${Math.round(sleptMs)} of ${durationMs} ms.`);
+  }
+
+  changed({ row, isGone }: Change<"steps">, pid: number): void {
+    const { trace } = this.#world;
+    const place = `${row.task} ${row.name}`;
+    const before = this.#recorded.get(place);
+    const life = this.#tasks.kept.get(row.task);
+    const step = `${life?.row.id} ${row.name}`;
+    if (isGone) {
+      if (row.status !== "done") this.#recorded.delete(place);
+      else if (life && life.endings.size === 0) trace.fail("G2", `The record of the step ${step} was deleted.`);
+      return;
+    }
+    this.#recorded.set(place, row);
+    const task = life?.row;
+    if (
+      task?.state !== "running" ||
+      task.fence !== row.fence ||
+      task.owner !== row.node ||
+      pid !== this.#leases.pidOf(task.owner)
+    ) {
+      trace.fail("G5", `The step ${step} was recorded by ${row.node}, which does not hold the task.`);
+    }
+    if (isFinal(before)) trace.fail("G2", `The step ${step} was recorded twice.`);
+    if (row.failures > RETRIES + 1) trace.fail("G7", `The step ${step} has failed ${row.failures} times.`);
+    if (row.status !== "done" || !life) return;
+    life.crashes = 0;
+    if (row.kind === "step" && this.#answers[Number(row.value)] !== step)
+      trace.fail("G4", `The step ${step} has a result that it never gave.`);
+  }
+
+  /** In one commit, the ledger's new rows must be those of the steps that it records. */
+  checkCommit(steps: readonly StepRow[], entries: readonly Rows["ledger"][]): void {
+    const recorded = steps
+      .filter(writesLedger)
+      .map(({ task, name, fence }) => `${this.#tasks.kept.get(task)?.row.id} ${name} ${fence}`);
+    const written = entries.map(({ writer, step, fence }) => `${writer} ${step} ${fence}`);
+    if (isDeepStrictEqual(recorded.sort(), written.sort())) return;
+    this.#world.trace.fail("G3", `One commit wrote [${written.join(", ")}], but recorded [${recorded.join(", ")}].`);
+  }
+}

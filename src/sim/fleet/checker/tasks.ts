@@ -1,0 +1,186 @@
+import { decodeValue } from "../../../base/values.js";
+import type { Enqueued } from "../../../store/contract.js";
+import type { Settled } from "../../../tasks/types.js";
+import type { Change, Rows } from "../changes.js";
+import { type Job, KEEP_MS } from "../terms.js";
+import type { World } from "../world.js";
+import type { LeaseRules } from "./leases.js";
+
+export type TaskRow = Rows["tasks"];
+
+interface Life {
+  row: TaskRow;
+  /** Times that its holder was evicted since it last recorded a step. */
+  crashes: number;
+  endedAt: number;
+  /** Every way in which it has ended. A retry lets it end again. */
+  readonly endings: Set<string>;
+  wasToldCreated: boolean;
+}
+
+export const hasEnded = ({ state }: TaskRow): boolean => state === "done" || state === "dead" || state === "cancelled";
+const jobOf = ({ input }: TaskRow): Job | undefined => decodeValue(input) as Job | undefined;
+const CRASHES_TO_DIE = 5;
+
+/** G1 and G5: a task is made once, moves only as its holder or its user says, and ends as it should. */
+export class TaskRules {
+  readonly kept = new Map<number, Life>();
+  readonly mayBeCancelled = new Set<string>();
+  readonly mayBeRetried = new Set<string>();
+  readonly #world: World;
+  readonly #leases: LeaseRules;
+  /** Those that have been deleted too. */
+  readonly #byId = new Map<string, Life>();
+  readonly #byRef = new Map<string, Life>();
+  readonly #editions = { acknowledged: 0, run: 0, isCancelled: false };
+
+  constructor(world: World, leases: LeaseRules) {
+    this.#world = world;
+    this.#leases = leases;
+  }
+
+  get unfinished(): TaskRow[] {
+    return [...this.kept.values()].map(({ row }) => row).filter((row) => !hasEnded(row));
+  }
+
+  byId(id: string): TaskRow | undefined {
+    return this.#byId.get(id)?.row;
+  }
+
+  acknowledged({ id, created }: Enqueued, { ref, edition }: Job): void {
+    const { trace } = this.#world;
+    const life = this.#byId.get(id);
+    trace.note("users", `are told that ${ref} is ${id}, ${created ? "new" : "known"}`);
+    if (!life || jobOf(life.row)?.ref !== ref)
+      return trace.fail("G1", `${ref} was acknowledged as ${id}, which is not in the store.`);
+    if (created && life.wasToldCreated) trace.fail("G1", `Two callers were told that they created ${id}.`);
+    life.wasToldCreated ||= created;
+    this.#editions.acknowledged = Math.max(this.#editions.acknowledged, edition ?? 0);
+  }
+
+  /** What a parent was told of its children. */
+  joined(results: readonly Settled[]): void {
+    for (const { id, status } of results) {
+      const endings = [...(this.#byId.get(id)?.endings ?? [])];
+      if (endings.some((state) => (state === "done") === (status === "fulfilled"))) continue;
+      this.#world.trace.fail("G1", `A join gave ${id} as ${status}, but it is ${this.byId(id)?.state}.`);
+    }
+  }
+
+  /** Gives the row as it was before. */
+  changed({ row, isGone }: Change<"tasks">, pid: number): TaskRow | undefined {
+    const life = this.kept.get(row.seq);
+    if (!life) return void this.#created(row);
+    const before = life.row;
+    life.row = row;
+    if (isGone) this.#deleted(life);
+    else if (before.state === "running") this.#changedWhileRunning(life, before, pid);
+    else if (row.state !== before.state) this.#moved(life, before);
+    if (hasEnded(row) && !hasEnded(before)) this.#ended(life, before);
+    return before;
+  }
+
+  #created(row: TaskRow): void {
+    const { trace } = this.#world;
+    const life = { row, crashes: 0, endedAt: 0, endings: new Set<string>(), wasToldCreated: false };
+    const ref = row.name.endsWith(":onDead") ? row.id : (jobOf(row)?.ref ?? row.id);
+    const twin = this.#byRef.get(ref)?.row;
+    // Only a user's own enqueue may be repeated after its task has gone, and only a coalescing one while it is there.
+    const mayRepeat = row.name === "refresh" || (twin && !this.kept.has(twin.seq) && !/[/@]/.test(ref));
+    if (twin && !mayRepeat) trace.fail("G1", `${ref} was made twice, as ${twin.id} and as ${row.id}.`);
+    trace.count("tasks");
+    this.kept.set(row.seq, life);
+    this.#byId.set(row.id, life);
+    this.#byRef.set(ref, life);
+  }
+
+  #deleted({ row, endedAt }: Life): void {
+    const { trace, store } = this.#world;
+    const parent = this.kept.get(row.parent ?? 0)?.row;
+    this.kept.delete(row.seq);
+    if (!hasEnded(row) || store.now() - endedAt < KEEP_MS)
+      trace.fail("G1", `${row.id} was deleted too soon, ${row.state}.`);
+    if (parent && !hasEnded(parent)) trace.fail("G1", `${row.id} was deleted while its parent may still join it.`);
+  }
+
+  #moved(life: Life, before: TaskRow): void {
+    const { trace } = this.#world;
+    const { id, name, state, owner, fence } = life.row;
+    const move = `${id} went from ${before.state} to ${state}`;
+    if (hasEnded(before)) {
+      if (before.state === "done" || state !== "waiting" || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
+      life.crashes = 0;
+    } else if (state === "running") {
+      if (before.state !== "waiting" || fence <= before.fence)
+        trace.fail("G5", `${move}, and its fence from ${before.fence} to ${fence}.`);
+      if (!this.#leases.isGood(owner)) trace.fail("G5", `${id} was claimed by ${owner}, which has no lease.`);
+      else if (name === "stubborn") this.#leases.ranStubborn(owner as string);
+    } else if (state !== "waiting" && state !== "cancelled") {
+      trace.fail("G5", `${move} without running.`);
+    }
+  }
+
+  #changedWhileRunning(life: Life, before: TaskRow, pid: number): void {
+    const { trace } = this.#world;
+    const { row } = life;
+    if (row.state === "cancelled") return;
+    const isTakeover = !this.#leases.isGood(before.owner) && (row.state === "waiting" || row.errorCode === "CRASHED");
+    if (isTakeover) {
+      trace.count("tasks freed from an evicted node");
+      life.crashes++;
+    } else if (pid !== this.#leases.pidOf(before.owner)) {
+      trace.fail("G5", `${row.id} was changed by process ${pid} while ${before.owner} held it.`);
+    } else if (row.state === "running" && (row.owner !== before.owner || row.fence !== before.fence)) {
+      trace.fail("G5", `${row.id} was claimed while it was running.`);
+    } else if (row.progress !== before.progress && decodeValue(row.progress as string) !== row.fence) {
+      trace.fail("G5", `${row.id} has progress from fence ${row.progress} under fence ${row.fence}.`);
+    }
+  }
+
+  #ended(life: Life, before: TaskRow): void {
+    const { trace, store } = this.#world;
+    const { row } = life;
+    life.endedAt = store.now();
+    life.endings.add(row.state);
+    trace.count(`tasks ${row.state}`);
+    if (row.name === "refresh") {
+      if (row.state === "done") this.#editions.run = Math.max(this.#editions.run, jobOf(row)?.edition ?? 0);
+      else this.#editions.isCancelled = true;
+    }
+    if (row.state === "done") {
+      const result = decodeValue(row.result as string) as { id: string; fence: number } | undefined;
+      if (!result || (result.id === row.id && result.fence === before.fence)) return;
+      trace.fail("G5", `${row.id} has the result ${row.result} under fence ${before.fence}.`);
+    } else if (!this.#mayEndBadly(life)) {
+      trace.fail("G1", `${row.id} is ${row.state} for no good reason (${row.errorCode}).`);
+    }
+  }
+
+  #mayEndBadly({ row, crashes }: Life): boolean {
+    if (row.state === "cancelled") {
+      return (
+        this.mayBeCancelled.has(row.id) || (!row.detached && this.kept.get(row.parent ?? 0)?.row.state === "cancelled")
+      );
+    }
+    if (row.errorCode === "CRASHED") return crashes >= CRASHES_TO_DIE;
+    return row.errorCode === "PermanentError" && jobOf(row)?.isDoomed === true;
+  }
+
+  /** Call at the end of each commit that ended tasks. */
+  checkFamilies(ended: readonly TaskRow[]): void {
+    const { trace } = this.#world;
+    for (const { seq, id, name, state, fence } of ended) {
+      const orphan =
+        state === "cancelled" && this.unfinished.find(({ parent, detached }) => parent === seq && !detached);
+      if (orphan) trace.fail("G1", `${id} was cancelled, but its child ${orphan.id} was not.`);
+      const isUnmourned = state === "dead" && name === "flaky" && !this.#byId.has(`onDead:${seq}:${fence}`);
+      if (isUnmourned) trace.fail("G1", `${id} died, and its onDead was not enqueued.`);
+    }
+  }
+
+  finalCheck(): void {
+    const { acknowledged, run, isCancelled } = this.#editions;
+    if (run >= acknowledged || isCancelled) return;
+    this.#world.trace.fail("G1", `Edition ${acknowledged} was acknowledged, but coalescing ran none after ${run}.`);
+  }
+}

@@ -1,0 +1,118 @@
+import type { Checker } from "./checker/checker.js";
+import type { NodeProcess } from "./node-process.js";
+import type { Trouble } from "./store-link.js";
+import type { World } from "./world.js";
+
+/** The pause that a node is promised to survive. */
+const HARMLESS_PAUSE_MS = 2000;
+
+interface Scene {
+  readonly world: World;
+  readonly victim: NodeProcess;
+  readonly checker: Checker;
+}
+
+/** Each does its harm, arranges for that to end, and gives how long it lasts. */
+const FAULTS = {
+  kill: ({ victim }) => void victim.kill(),
+  "power cut": ({ victim }) => void victim.vanish(),
+  drain({ world, victim }) {
+    const graceMs = world.dice.pick([0, 500, 3000]);
+    victim.drain(graceMs);
+    return graceMs;
+  },
+  "short pause": (scene) => pause(scene, scene.world.dice.between(200, HARMLESS_PAUSE_MS)),
+  "long pause": (scene) => pause(scene, scene.world.dice.between(HARMLESS_PAUSE_MS, 13_000)),
+  "pause of every node"({ world, checker }) {
+    const durationMs = world.dice.between(2000, 12_000);
+    for (const { process } of world.machines) process?.freeze(durationMs + world.dice.random() * 100);
+    checker.leases.hindered(
+      world.machines.flatMap(({ process }) => process ?? []),
+      durationMs + 100,
+      "fair",
+    );
+    return durationMs;
+  },
+  "blocked event loop"({ world, victim }) {
+    const durationMs = world.dice.between(1000, 12_000);
+    victim.blockMainThread(durationMs);
+    return durationMs;
+  },
+  partition: (scene) => cutGossip(scene, (ip, others) => scene.world.network.partition([ip], others)),
+  "one-way cut": (scene) => cutGossip(scene, (ip, others) => others.map((other) => scene.world.network.cut(ip, other))),
+  isolation(scene): number {
+    const durationMs = FAULTS.partition(scene);
+    return troubleStore(scene, scene.world.dice.pick(["refused", "black hole"]), durationMs);
+  },
+  "cut from the store": (scene) => troubleStore(scene, scene.world.dice.pick(["refused", "black hole"])),
+  "slow store calls": (scene) => troubleStore(scene, "slow"),
+  "flaky store calls": (scene) => troubleStore(scene, "flaky"),
+  "store outage"({ world, checker }) {
+    if (world.outage) return 0;
+    const durationMs = world.dice.between(300, 12_000);
+    world.outage = world.dice.pick(["refused", "black hole"]);
+    world.trace.note("store", world.outage);
+    world.clock.after(durationMs, () => (world.outage = undefined));
+    checker.leases.hindered(world.machines, durationMs, "fair");
+    return durationMs;
+  },
+  "step of a node's clock"({ world, victim }) {
+    victim.machine.skewMs += world.dice.between(-600_000, 600_000);
+  },
+  "step of the store's clock"({ world: { store, dice, trace } }) {
+    store.offsetMs += dice.between(-3000, 20_000);
+    store.hasClockMoved = true;
+    trace.note("store", `is ${store.offsetMs} ms ahead`);
+  },
+} satisfies Record<string, (scene: Scene) => number | void>;
+
+function pause({ victim, checker }: Scene, durationMs: number): number {
+  victim.freeze(durationMs);
+  checker.leases.hindered([victim], durationMs, durationMs <= HARMLESS_PAUSE_MS ? "fair" : "unfair");
+  return durationMs;
+}
+
+function cutGossip({ world, victim }: Scene, cut: (ip: string, others: string[]) => void): number {
+  const durationMs = world.dice.between(2000, 14_000);
+  if (world.climate.gossip === "blocked") return durationMs;
+  cut(
+    victim.machine.ip,
+    world.machines.filter((machine) => machine !== victim.machine).map(({ ip }) => ip),
+  );
+  world.clock.after(durationMs, () => world.network.heal());
+  return durationMs;
+}
+
+function troubleStore(
+  { world, victim, checker }: Scene,
+  trouble: Trouble,
+  durationMs = world.dice.between(500, 12_000),
+): number {
+  const { machine } = victim;
+  if (machine.storeTrouble) return 0;
+  machine.storeTrouble = trouble;
+  world.trace.note(machine.name, `finds the store ${trouble}`);
+  world.clock.after(durationMs, () => (machine.storeTrouble = undefined));
+  checker.leases.hindered([machine], durationMs, "unfair");
+  return durationMs;
+}
+
+/** Picks some kinds of fault, and spreads a few of them over the next `durationMs`. Gives when the last is over. */
+export function scheduleFaults(world: World, checker: Checker, durationMs: number): () => number {
+  const { dice, clock, trace } = world;
+  const kinds = dice.some(Object.keys(FAULTS) as (keyof typeof FAULTS)[], 0.25);
+  let calmAt = clock.now() + durationMs;
+  for (let left = dice.between(2, 8); left > 0; left--) {
+    clock.after(dice.random() * durationMs, () => {
+      const kind = dice.pick(kinds);
+      const victim = dice.pick(world.running.filter((process) => !process.isDraining || kind !== "drain"));
+      // A paused process takes no signal but SIGKILL.
+      if (!victim || (kind === "drain" && victim.main.state === "paused")) return;
+      const lastsMs = FAULTS[kind]({ world, victim, checker }) ?? 0;
+      trace.note(victim.name, `FAULT ${kind}${lastsMs > 0 ? `, ${lastsMs} ms` : ""}`);
+      trace.count(`faults: ${kind}`);
+      calmAt = Math.max(calmAt, clock.now() + lastsMs);
+    });
+  }
+  return () => calmAt;
+}

@@ -1,0 +1,206 @@
+import type { Cancel, Clock } from "../../base/clock.js";
+import { deferred } from "../../base/deferred.js";
+import { type Logger, loggerFrom, silentLogger } from "../../base/logger.js";
+import { RunningNode } from "../../node/assemble.js";
+import type { Node, StartOptions } from "../../node/options.js";
+import type { Processes } from "../../node/processes.js";
+import { watch } from "../../node/watch.js";
+import type { WatchConfig } from "../../node/watch-link.js";
+import { createStore, type Store } from "../../store/store.js";
+import type { ChildContext } from "../../supervision/types.js";
+import type { SimulatedProcess } from "../network.js";
+import type { Machine } from "./machine.js";
+import { StoreLink } from "./store-link.js";
+import type { World } from "./world.js";
+
+/** Its limits for the last outcomes, its services and its watch, and for writes that have begun. */
+const STOP_WITHIN_MS = 30_000;
+/** A timer that was already due when the node stopped holds nothing up. */
+const LAST_TIMER_MS = 100;
+
+/** One boot of a shipped node. Its main thread and its watch thread can be stopped apart. */
+export class NodeProcess {
+  readonly name: string;
+  readonly pid: number;
+  readonly machine: Machine;
+  readonly main: SimulatedProcess;
+  node: Node | undefined;
+  hasEnded = false;
+  isDraining = false;
+  wasBlocked = false;
+  readonly #world: World;
+  readonly #watch: SimulatedProcess;
+  /** How many faults hold each thread still. */
+  readonly #holds = new Map<SimulatedProcess, number>();
+  readonly #onCrash = new Set<() => void>();
+  #stoppedAt = Infinity;
+
+  constructor(world: World, machine: Machine) {
+    const clockRate = 1 + (world.dice.random() - 0.5) / 100;
+    this.#world = world;
+    this.machine = machine;
+    this.pid = world.processes.size + 1;
+    this.name = `${machine.name}${this.pid}`;
+    this.main = world.network.spawn(machine.ip, { clockRate });
+    this.#watch = world.network.spawn(machine.ip, { clockRate, strength: world.dice.random() });
+    world.processes.set(this.pid, this);
+    machine.process = this;
+  }
+
+  /** Resolves once the node has loaded its modules, which takes real time. The rest is on simulated time. */
+  boot(options: StartOptions, observe: (store: Store) => Store): Promise<void> {
+    const { dice, trace, climate } = this.#world;
+    const loaded = deferred();
+    trace.note(this.name, "starts");
+    RunningNode.start(
+      { ...options, context: this, slots: climate.slots, gossip: climate.gossip !== "off" },
+      {
+        store: observe(this.#openStore(this.main)),
+        clock: this.#mainClock(),
+        random: dice.random,
+        logger: this.#logger(),
+        handlerLogger: silentLogger,
+        tag: this.name,
+        simulated: false,
+        watchChild: (config) => {
+          loaded.resolve();
+          return { run: (context) => this.#runWatch(config, context) };
+        },
+      },
+    ).then(
+      ({ node }) => (this.node = node),
+      (error) => {
+        trace.fail("host", `${this.name} did not start: ${error}`);
+        loaded.resolve();
+      },
+    );
+    return loaded.promise;
+  }
+
+  /** Stands for a handler's own slow work. After a crash it rejects, only so that nothing of it stays in memory. */
+  work(durationMs: number): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const forget = this.onCrash(() => reject(new Error("The process has ended.")));
+      this.main.clock.after(durationMs, () => resolve(forget()));
+    });
+  }
+
+  onCrash(listener: () => void): Cancel {
+    if (this.main.state === "crashed") listener();
+    else this.#onCrash.add(listener);
+    return () => void this.#onCrash.delete(listener);
+  }
+
+  /** Like SIGSTOP, then SIGCONT. */
+  freeze(durationMs: number): void {
+    this.#hold(this.#world.dice.chance(0.5) ? [this.main, this.#watch] : [this.#watch, this.main], durationMs);
+  }
+
+  /** Like a handler that computes and does not yield. */
+  blockMainThread(durationMs: number): void {
+    this.wasBlocked = true;
+    this.#hold([this.main], durationMs);
+  }
+
+  /** Like SIGKILL: its links close, and its machine can tell that it has ended. */
+  kill(): void {
+    this.#watch.crash();
+    this.#end();
+  }
+
+  /** Its machine loses power: nothing is heard from it again, and another machine takes its place. */
+  vanish(): void {
+    this.#hold([this.#watch], Infinity);
+    this.machine.ip = this.#world.newAddress();
+    this.#end();
+  }
+
+  /** Its main thread outlives the node, as a host application would. */
+  drain(graceMs: number): void {
+    const { clock, trace } = this.#world;
+    this.isDraining = true;
+    const cancel = this.main.clock.after(graceMs + STOP_WITHIN_MS, () => {
+      if (this.#world.outage === undefined && this.machine.storeTrouble === undefined)
+        trace.fail("host", `${this.name} did not stop.`);
+    });
+    void this.node?.stop({ grace: graceMs }).then(() => {
+      cancel();
+      trace.note(this.name, "has stopped");
+      this.#stoppedAt = clock.now();
+      this.#watch.crash();
+      this.hasEnded = true;
+    });
+  }
+
+  #end(): void {
+    this.hasEnded = true;
+    this.main.crash();
+    for (const listener of this.#onCrash) listener();
+  }
+
+  #hold(threads: readonly SimulatedProcess[], durationMs: number): void {
+    for (const thread of threads) {
+      const add = (count: number): unknown => this.#holds.set(thread, (this.#holds.get(thread) ?? 0) + count);
+      add(1);
+      thread.pause();
+      this.#world.clock.after(durationMs, () => add(-1) && this.#holds.get(thread) === 0 && thread.resume());
+    }
+  }
+
+  #openStore(thread: SimulatedProcess): Store {
+    return createStore(new StoreLink(this.#world, this.machine, this.pid, thread.clock));
+  }
+
+  #mainClock(): Clock {
+    const { clock } = this.main;
+    const world = this.#world;
+    return {
+      ...clock,
+      wallNow: () => clock.wallNow() + this.machine.skewMs,
+      after: (delayMs, callback) => {
+        const dueAt = world.clock.now() + delayMs;
+        return clock.after(delayMs, () => {
+          if (dueAt > this.#stoppedAt + LAST_TIMER_MS)
+            world.trace.fail(
+              "host",
+              `${this.name} left a timer of ${Math.round(delayMs)} ms running after it stopped.`,
+            );
+          callback();
+        });
+      },
+    };
+  }
+
+  #logger(): Logger {
+    const { trace } = this.#world;
+    return loggerFrom((level, fields, message) => {
+      if (this.main.state === "crashed" || level === "debug" || level === "info") return;
+      trace.note(this.name, `logs: ${message}`);
+      // A singleton's own function may throw. Anything else that is logged with its error is a bug of the library's.
+      if ("err" in fields && !message.startsWith("Singleton"))
+        trace.fail("host", `${this.name} logged: ${message} (${String(fields.err)})`);
+    });
+  }
+
+  /** Messages cross to the other thread in order, and wait while it is held still. */
+  #runWatch(config: WatchConfig, { signal, send, onMessage }: ChildContext): Promise<void> {
+    const { dice, processes: all } = this.#world;
+    const [thread, main] = [this.#watch, this.main];
+    const stopping = new AbortController();
+    signal.addEventListener("abort", () => thread.clock.defer(() => stopping.abort(signal.reason)));
+    const machine = `simulated ${thread.ip}`;
+    const processes: Processes = {
+      self: { host: thread.ip, pid: this.pid, machine, born: null },
+      hasEnded: (lease) => lease.machine === machine && all.get(lease.pid)?.main.state === "crashed",
+    };
+    return watch(
+      config,
+      { store: this.#openStore(thread), clock: thread.clock, random: dice.random, network: thread, processes },
+      {
+        signal: stopping.signal,
+        send: (message) => main.clock.defer(() => send(message)),
+        onMessage: (listener) => onMessage((message) => thread.clock.defer(() => listener(message))),
+      },
+    );
+  }
+}

@@ -1,0 +1,79 @@
+import { Checker } from "./checker/checker.js";
+import { scheduleFaults } from "./faults.js";
+import { NodeProcess } from "./node-process.js";
+import type { Violation } from "./trace.js";
+import { Users } from "./workload.js";
+import { World } from "./world.js";
+
+export interface RunReport {
+  readonly seed: number;
+  readonly violation: Violation | undefined;
+  readonly simulatedMs: number;
+  readonly tally: Readonly<Record<string, number>>;
+  readonly trace: readonly string[];
+  /** Of the trace. The same seed gives the same, as long as the code is the same. */
+  readonly digest: string;
+}
+
+/** Faults begin and users act for this long. */
+const STORM_MS = 10_000;
+/** After the last fault has ended, all work must end within this long. */
+const RECOVERY_MS = 120_000;
+const SLICE_MS = 250;
+
+/** Runs a fleet through the workload and the faults that `seed` picks. Runs must not overlap in one process. */
+export async function simulateFleet(seed: number): Promise<RunReport> {
+  const world = new World(seed);
+  const { trace, store, clock } = world;
+  const crashed = (error: unknown): void => trace.fail("host", `A promise was left to reject with ${String(error)}`);
+  process.on("unhandledRejection", crashed);
+  try {
+    await store.open();
+    await run(world);
+  } finally {
+    process.off("unhandledRejection", crashed);
+    for (const each of world.processes.values()) each.kill();
+    await store.database.close();
+  }
+  const { violation, tally, lines, digest } = trace;
+  return { seed, violation, simulatedMs: clock.now(), tally, trace: lines, digest };
+}
+
+async function run(world: World): Promise<void> {
+  const { clock, dice, trace, climate } = world;
+  const checker = new Checker(world);
+  const users = new Users(world, checker, STORM_MS);
+  const calmAt = scheduleFaults(world, checker, STORM_MS);
+  let areUsersDone = false;
+  void users.play().then(() => (areUsersDone = true));
+
+  const outstanding = (): string | undefined => {
+    // A schedule never ends, so only the ticks that it made before the calm must.
+    const task = checker.tasks.unfinished.find(({ name, seq }) => name !== "tick" || seq <= lastSeqOfStorm);
+    if (task) return `${task.id} is still ${task.state}.`;
+    if (!areUsersDone) return "A user is still waiting.";
+    if (users.nodeOptions.singletons?.length && !checker.singletons.isRunning) return "The singleton runs nowhere.";
+    return checker.leases.unsettled;
+  };
+
+  let lastSeqOfStorm = Infinity;
+  while (!trace.violation) {
+    for (const machine of world.machines) {
+      const isVacant = machine.process?.hasEnded ?? true;
+      if (!isVacant || !dice.chance(machine.process ? 0.3 : 0.8)) continue;
+      await new NodeProcess(world, machine).boot(users.nodeOptions, (store) => checker.observe(store));
+    }
+    await clock.advance(SLICE_MS * (0.5 + dice.random()));
+    if (clock.now() < calmAt()) continue;
+    if (lastSeqOfStorm === Infinity) {
+      trace.note("world", "is healed");
+      climate.replyLoss = 0;
+      lastSeqOfStorm = Math.max(0, ...checker.tasks.kept.keys());
+    }
+    const left = outstanding();
+    if (left === undefined) return checker.finalCheck();
+    if (clock.now() < calmAt() + RECOVERY_MS) continue;
+    const hasHints = climate.storeNotifies || climate.gossip === "clear" || climate.gossip === "lossy";
+    trace.fail(hasHints ? "G1" : "G8", `Long after the last fault: ${left}`);
+  }
+}

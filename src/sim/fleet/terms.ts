@@ -1,0 +1,21 @@
+// What the application asks of the library, and the checker holds it to.
+
+/** The input of every task but a cron tick. */
+export interface Job {
+  /** No two tasks are meant to have the same. */
+  readonly ref: string;
+  readonly workMs?: number;
+  readonly key?: string;
+  readonly isDoomed?: boolean;
+  readonly blocksLoop?: boolean;
+  /** Rises with each enqueue that may be coalesced. */
+  readonly edition?: number;
+}
+
+export const RETRIES = 2;
+export const KEEP_MS = 6000;
+export const TIMEOUT_MS = 1500;
+export const KEYED = { concurrency: 2, concurrencyPerKey: 1 } as const;
+export const THROTTLED = { throttle: { max: 3, per: 2000 }, throttlePerKey: { max: 1, per: 800 } } as const;
+export const BOUNDED = { concurrency: 1, maxWaiting: 2 } as const;
+export const SINGLETON = "leader";

@@ -1,0 +1,229 @@
+import { sleep } from "../../base/clock.js";
+import { hasCode } from "../../base/errors.js";
+import type { StartOptions } from "../../node/options.js";
+import { ANY } from "../../space/tuple.js";
+import { StoreAccess } from "../../store/access.js";
+import { createStore } from "../../store/store.js";
+import { createClient } from "../../tasks/client.js";
+import type { Client } from "../../tasks/client-types.js";
+import { Producer } from "../../tasks/producer.js";
+import { Requests } from "../../tasks/requests.js";
+import type { ItemOptions } from "../../tasks/types.js";
+import type { Checker } from "./checker/checker.js";
+import { StoreLink } from "./store-link.js";
+import { defineApplication, type TaskName } from "./tasks.js";
+import type { Job } from "./terms.js";
+import type { World } from "./world.js";
+
+export const CLIENT_PID = 0;
+
+interface Scenario {
+  /** The tasks that the nodes must serve for it. */
+  readonly needs: readonly TaskName[];
+  readonly play: (users: Users) => Promise<unknown>;
+}
+
+const repeat = (count: number, act: (index: number) => Promise<unknown>): Promise<unknown> =>
+  Promise.all(Array.from({ length: count }, (_, index) => act(index)));
+
+const SCENARIOS: Record<string, Scenario> = {
+  transfers: {
+    needs: ["transfer", "note"],
+    play: (users) => repeat(4, () => users.submit("transfer", { workMs: users.dice.pick([0, 300, 6000]) })),
+  },
+  retries: {
+    needs: ["flaky"],
+    play: (users) => repeat(3, () => users.submit("flaky", { isDoomed: users.dice.chance(0.3) })),
+  },
+  sleeps: {
+    needs: ["nap"],
+    play: (users) =>
+      repeat(2, async () => {
+        const ref = await users.submit("nap", { workMs: users.dice.between(0, 3000) });
+        await users.wait(users.dice.between(0, 5000));
+        await users.insist((client) => client.space().write(["bell", ref], { ttl: "2s" }));
+      }),
+  },
+  approvals: {
+    needs: ["approve"],
+    play: (users) =>
+      repeat(3, async (index) => {
+        await users.submit("approve", {});
+        // Often just as the task suspends.
+        await users.wait(users.dice.random() ** 4 * 2000);
+        await users.insist((client) => client.space().write(["ticket", index]));
+      }),
+  },
+  children: { needs: ["family", "flaky", "note"], play: (users) => users.submit("family", {}) },
+  keys: {
+    needs: ["keyed"],
+    play: (users) => users.submitMany("keyed", 6, () => ({ key: users.dice.pick(["x", "y", "z"]) })),
+  },
+  throttles: {
+    needs: ["throttled"],
+    play: (users) => users.submitMany("throttled", 7, () => ({ key: users.dice.pick(["x", "y", "z"]) })),
+  },
+  backpressure: {
+    needs: ["bounded"],
+    async play(users) {
+      await users.waitForAnyTime();
+      await repeat(5, () => users.enqueue("bounded", { ref: users.newRef("bounded") }));
+    },
+  },
+  burst: { needs: ["note"], play: (users) => users.submitMany("note", 25, () => ({})) },
+  coalescing: {
+    needs: ["refresh"],
+    async play(users) {
+      await users.waitForAnyTime();
+      for (let edition = 1; edition <= 5; edition++) {
+        await users.enqueue("refresh", { ref: "refresh", edition }, { coalesce: "record" });
+        await users.wait(users.dice.between(0, 600));
+      }
+    },
+  },
+  loans: {
+    needs: [],
+    play: (users) =>
+      repeat(3, async (index) => {
+        await users.waitForAnyTime();
+        await users.insist((client) => client.space().write(["coin", users.newRef(`coin${index}`)]));
+        while (users.checker.tuples.hasCoins) await users.collectCoin();
+      }),
+  },
+  cron: { needs: ["tick"], play: async () => {} },
+  timeouts: { needs: ["stubborn"], play: (users) => users.submit("stubborn", { blocksLoop: users.dice.chance(0.5) }) },
+  cancels: {
+    needs: [],
+    play: (users) =>
+      repeat(3, async () => {
+        await users.waitForAnyTime();
+        const id = users.dice.pick(users.checker.tasks.unfinished)?.id;
+        if (id === undefined) return;
+        users.checker.tasks.mayBeCancelled.add(id);
+        await users.attempt((client) => client.cancel(id));
+        if (users.dice.chance(0.5)) return;
+        await users.wait(users.dice.random() ** 2 * 2000);
+        users.checker.tasks.mayBeRetried.add(id);
+        await users.attempt((client) => client.retry(id));
+      }),
+  },
+};
+
+/** Rare, because its crashes make a run long. */
+const POISON: Scenario = { needs: ["poison"], play: (users) => users.submit("poison", {}) };
+
+/** Those who use the fleet: through any of its nodes, or through a plain client that knows tasks only by name. */
+export class Users {
+  readonly dice: World["dice"];
+  readonly checker: Checker;
+  readonly nodeOptions: StartOptions;
+  readonly #world: World;
+  readonly #client: Client;
+  readonly #scenarios: Scenario[];
+  readonly #periodMs: number;
+  #refs = 0;
+
+  constructor(world: World, checker: Checker, periodMs: number) {
+    const { dice, clock } = world;
+    const names = dice.some(Object.keys(SCENARIOS), 0.3);
+    this.dice = dice;
+    this.checker = checker;
+    this.#world = world;
+    this.#periodMs = periodMs;
+    this.#scenarios = [...names.map((name) => SCENARIOS[name] as Scenario), ...(dice.chance(0.08) ? [POISON] : [])];
+    const { tasks, leader } = defineApplication(world, checker);
+    this.nodeOptions = {
+      tasks: this.#scenarios.flatMap(({ needs }) => needs.map((name) => tasks[name])),
+      singletons: dice.chance(0.35) ? [leader] : [],
+    };
+    const parts = { clock, random: dice.random };
+    const access = new StoreAccess({
+      ...parts,
+      store: createStore(new StoreLink(world, world.newMachine("client"), CLIENT_PID, clock)),
+    });
+    this.#client = createClient(access, new Producer(access, new Requests(parts, new Map())));
+    world.trace.note("users", names.join(", "));
+  }
+
+  /** Resolves when they have nothing more to ask for. */
+  async play(): Promise<void> {
+    await Promise.all(this.#scenarios.map(({ play }) => play(this)));
+  }
+
+  wait(durationMs: number): Promise<void> {
+    return sleep(this.#world.clock, durationMs);
+  }
+
+  waitForAnyTime(): Promise<void> {
+    return this.wait(this.dice.random() * this.#periodMs);
+  }
+
+  newRef(name: string): string {
+    return `${name}-${++this.#refs}`;
+  }
+
+  /** Enqueues one task: by its own id, which it may send twice, or under one that the library makes. */
+  async submit(name: TaskName, facts: Omit<Job, "ref">): Promise<string> {
+    await this.waitForAnyTime();
+    const job = { ref: this.newRef(name), ...facts };
+    const options = { ...(this.dice.chance(0.7) && { id: job.ref }), ...(this.dice.chance(0.2) && { delay: 1000 }) };
+    await repeat(options.id && this.dice.chance(0.3) ? 2 : 1, () => this.enqueue(name, job, options));
+    return job.ref;
+  }
+
+  async submitMany(name: TaskName, count: number, facts: () => Omit<Job, "ref">): Promise<void> {
+    await this.waitForAnyTime();
+    const items = Array.from({ length: count }, () => ({ input: { ref: this.newRef(name), ...facts() } }));
+    const enqueued = await this.attempt((client) => client.enqueueMany(name, items));
+    enqueued?.forEach((each, index) => this.checker.tasks.acknowledged(each, items[index]?.input as Job));
+  }
+
+  async enqueue(name: TaskName, job: Job, options: ItemOptions = {}): Promise<void> {
+    const enqueued = await this.attempt((client) => client.enqueue(name, job, options));
+    if (enqueued) this.checker.tasks.acknowledged(enqueued, job);
+  }
+
+  async collectCoin(): Promise<void> {
+    await this.attempt(async (client, wait) => {
+      const hold = this.dice.chance(0.4) || client === this.#client ? { hold: 1200 } : {};
+      const loan = await client.space().take(["coin", ANY], { timeout: 0, ...hold });
+      if (!loan) return;
+      await wait(this.dice.between(0, 1500));
+      const isKept = this.dice.chance(0.75);
+      // Its holder must end a loan that has no deadline, however many tries that takes.
+      while (!(await (isKept ? loan.ack() : loan.release()).then(() => true, unlessUnavailable))) await wait(500);
+      if (isKept) this.checker.tuples.collected(loan.tuple);
+    });
+    await this.wait(1000);
+  }
+
+  /** Gives nothing if the call failed as it may, or if the process that made it has ended. */
+  attempt<Result>(
+    call: (client: Client, wait: (ms: number) => Promise<void>) => Promise<Result>,
+  ): Promise<Result | undefined> {
+    const { clock, running, trace } = this.#world;
+    const process = this.dice.chance(0.3) ? undefined : this.dice.pick(running);
+    const ownClock = process?.main.clock ?? clock;
+    return new Promise((resolve) => {
+      const forget = process?.onCrash(() => resolve(undefined));
+      const failed = (error: unknown): undefined => {
+        if (hasCode(error, "STORE_UNAVAILABLE", "STOPPED", "QUEUE_FULL", "LEASE_LOST"))
+          trace.note("users", `are told ${error.code}`);
+        else trace.fail("host", `A client's call threw ${String(error)}`);
+      };
+      ownClock.defer(() => {
+        void call(process?.node ?? this.#client, (ms) => sleep(ownClock, ms))
+          .catch(failed)
+          .then(resolve)
+          .finally(forget);
+      });
+    });
+  }
+
+  async insist(call: (client: Client) => Promise<void>): Promise<void> {
+    while (!(await this.attempt((client) => call(client).then(() => true)))) await this.wait(500);
+  }
+}
+
+const unlessUnavailable = (error: unknown): false | Promise<never> =>
+  hasCode(error, "STORE_UNAVAILABLE") ? false : Promise.reject(error);

@@ -1,0 +1,73 @@
+import { SimulatedClock } from "../../base/simulated-clock.js";
+import { SimulatedNetwork } from "../network.js";
+import { Dice } from "./dice.js";
+import type { Machine } from "./machine.js";
+import type { NodeProcess } from "./node-process.js";
+import { SharedStore } from "./shared-store.js";
+import { Trace } from "./trace.js";
+
+/** What holds from the start of a run until it is healed. */
+export interface Climate {
+  readonly gossip: "off" | "blocked" | "lossy" | "clear";
+  readonly storeNotifies: boolean;
+  readonly storeLatencyMs: number;
+  readonly slots: number;
+  replyLoss: number;
+}
+
+/** Everything outside the nodes. */
+export class World {
+  readonly clock = new SimulatedClock();
+  readonly trace = new Trace(this.clock);
+  readonly store = new SharedStore(this.clock);
+  readonly dice: Dice;
+  readonly climate: Climate;
+  readonly network: SimulatedNetwork;
+  readonly machines: Machine[];
+  /** Every one that there has been, by pid. */
+  readonly processes = new Map<number, NodeProcess>();
+  /** The store's own trouble, which all nodes share. */
+  outage: "refused" | "black hole" | undefined;
+  #addressesGiven = 0;
+
+  constructor(seed: number) {
+    const dice = new Dice(seed);
+    this.dice = dice;
+    this.climate = {
+      gossip: dice.pick(["off", "blocked", "lossy", "clear", "clear", "clear"]),
+      storeNotifies: dice.chance(0.15),
+      storeLatencyMs: dice.pick([0.2, 2, 15]),
+      slots: dice.pick([2, 4, 8]),
+      replyLoss: dice.pick([0, 0, 0.01, 0.08]),
+    };
+    this.network = new SimulatedNetwork(this.clock, dice.random);
+    if (this.climate.gossip === "lossy")
+      this.network.conditions = { ...this.network.conditions, loss: 0.2, duplication: 0.05 };
+    this.machines = Array.from({ length: dice.pick([2, 2, 3, 3, 3, 4]) }, (_, index) =>
+      this.newMachine("abcd"[index] as string),
+    );
+    this.trace.note("world", `${this.machines.length} machines, ${JSON.stringify(this.climate)}`);
+  }
+
+  newMachine(name: string): Machine {
+    return { name, ip: this.newAddress(), storeTrouble: undefined, skewMs: 0, process: undefined };
+  }
+
+  /** Where gossip is blocked, it is for every address, from the first packet to the end of the run. */
+  newAddress(): string {
+    const ipOf = (index: number): string => `10.0.${index >> 8}.${index & 255}`;
+    const index = ++this.#addressesGiven;
+    if (this.climate.gossip === "blocked") {
+      this.network.partition(
+        [ipOf(index)],
+        Array.from({ length: index - 1 }, (_, other) => ipOf(other + 1)),
+      );
+    }
+    return ipOf(index);
+  }
+
+  /** Those that have started, and have not ended. */
+  get running(): NodeProcess[] {
+    return this.machines.flatMap(({ process }) => (process?.node && !process.hasEnded ? [process] : []));
+  }
+}
