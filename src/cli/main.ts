@@ -11,6 +11,7 @@ import { pauseCommand, resumeCommand } from "./commands/pause-resume.js";
 import { cancelCommand, retryCommand } from "./commands/retry-cancel.js";
 import { runCommand } from "./commands/run.js";
 import { showCommand } from "./commands/show.js";
+import { simulateCommand } from "./commands/simulate.js";
 import { spaceCommand } from "./commands/space.js";
 import { statusCommand } from "./commands/status.js";
 import { EXIT, fitToPrint, printError } from "./errors.js";
@@ -19,7 +20,7 @@ const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
   "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand],
   "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, spaceCommand, migrateCommand],
-  "Try it out:": [demoCommand],
+  "Try it out:": [demoCommand, simulateCommand],
 };
 
 /** Commander does not pass settings on to commands that were made apart from their parent. */
