@@ -56,8 +56,9 @@ async function simulate(flags: Flags): Promise<void> {
   const { simulateFleet } = await import("../../sim/fleet/simulate.js");
   const summary: Summary = { runs: 0, simulatedMs: 0, cpuMs: 0, tally: {}, failures: [] };
   const progress = new Progress();
-  while (summary.runs < runs && (flags.keepGoing || summary.failures.length === 0)) {
-    const { seed, violation, simulatedMs, tally, trace, digest } = await simulateFleet(first + summary.runs++);
+  const seeds = Array.from({ length: runs }, (_, index) => first + index);
+  for await (const { seed, violation, simulatedMs, tally, trace, digest } of simulateFleet(seeds)) {
+    summary.runs++;
     summary.simulatedMs += simulatedMs;
     for (const [what, count] of Object.entries(tally)) summary.tally[what] = (summary.tally[what] ?? 0) + count;
     if (flags.trace) print(`${trace.join("\n")}\n\nDigest of the trace: ${digest}\n`);
@@ -67,6 +68,7 @@ async function simulate(flags: Flags): Promise<void> {
       progress.clear();
       note(`Seed ${seed} broke ${violation.guarantee} after ${formatDuration(violation.atMs)}: ${violation.message}`);
       if (!flags.trace) note(`  To replay it: ${replay}`);
+      if (!flags.keepGoing) break;
     }
     progress.update("Simulating", summary.runs, runs);
   }

@@ -14,8 +14,8 @@ interface Scene {
 
 /** Each does its harm, arranges for that to end, and gives how long it lasts. */
 const FAULTS = {
-  kill: ({ victim }) => void victim.kill(),
-  "power cut": ({ victim }) => void victim.vanish(),
+  kill: ({ victim }) => victim.kill(),
+  "power cut": ({ victim }) => victim.vanish(),
   drain({ world, victim }) {
     const graceMs = world.dice.pick([0, 500, 3000]);
     victim.drain(graceMs);

@@ -1,6 +1,7 @@
 import type { Clock } from "../../base/clock.js";
+import { SimulatedClock } from "../../base/simulated-clock.js";
 import type { RunOptions, TransactionPlan } from "../../store/database.js";
-import { literal, type Operation, type Row } from "../../store/query.js";
+import { literal, type Operation, type Query, type Row, together } from "../../store/query.js";
 import { SqliteDatabase } from "../../store/sqlite/database.js";
 import { IN_MEMORY } from "../../store/sqlite/file.js";
 import { installTriggers, type RawChange, takeChanges } from "./changes.js";
@@ -10,32 +11,51 @@ const OWN = { lane: "client", access: "write" } as const;
 /** Who asked for a commit: a process, by its pid. */
 export type OnCommit = (changes: readonly RawChange[], pid: number) => void;
 
-/** The real SQLite store, in memory, with a clock that can be set and an observer of every commit. */
+/**
+ * The real SQLite store, in memory, with a clock that can be set and an observer of every commit. It serves run after
+ * run, because making the schema and preparing statements would be a fifth of each.
+ */
 export class SharedStore {
   readonly database: SqliteDatabase;
   /** How far the store's clock has been moved. */
   offsetMs = 0;
   hasClockMoved = false;
-  readonly #clock: Clock;
   readonly #observers = new Set<OnCommit>();
+  #clock: Clock = new SimulatedClock();
+  readonly #emptying: Query[] = [];
 
-  constructor(clock: Clock) {
-    this.#clock = clock;
+  static async open(): Promise<SharedStore> {
+    const store = new SharedStore();
+    await store.database.run(installTriggers, OWN);
+    const tables = await store.query("select name from sqlite_master where type = 'table' and name <> 'changes'");
+    for (const { name } of tables as { name: string }[]) {
+      await store.query(`create temp table fresh_${name} as select * from ${name}`);
+      store.#emptying.push(literal(`delete from ${name}`), literal(`insert into ${name} select * from fresh_${name}`));
+    }
+    return store;
+  }
+
+  private constructor() {
     this.database = new SqliteDatabase({
       path: IN_MEMORY,
       migrate: true,
       forBeats: false,
       clock: {
-        now: () => clock.now(),
+        now: () => this.#clock.now(),
         wallNow: () => this.now(),
-        after: (delayMs, callback) => clock.after(delayMs, callback),
-        defer: (callback) => clock.defer(callback),
+        after: (delayMs, callback) => this.#clock.after(delayMs, callback),
+        defer: (callback) => this.#clock.defer(callback),
       },
     });
   }
 
-  open(): Promise<void> {
-    return this.database.run(installTriggers, OWN);
+  /** Makes it as new, on another clock. */
+  async reset(clock: Clock): Promise<void> {
+    this.#clock = clock;
+    this.offsetMs = 0;
+    this.hasClockMoved = false;
+    this.#observers.clear();
+    await this.run(0, () => together(this.#emptying), OWN);
   }
 
   now(): number {

@@ -1,6 +1,8 @@
+import { setImmediate } from "node:timers/promises";
 import { Checker } from "./checker/checker.js";
 import { scheduleFaults } from "./faults.js";
 import { NodeProcess } from "./node-process.js";
+import { SharedStore } from "./shared-store.js";
 import type { Violation } from "./trace.js";
 import { Users } from "./workload.js";
 import { World } from "./world.js";
@@ -21,22 +23,33 @@ const STORM_MS = 10_000;
 const RECOVERY_MS = 120_000;
 const SLICE_MS = 250;
 
-/** Runs a fleet through the workload and the faults that `seed` picks. Runs must not overlap in one process. */
-export async function simulateFleet(seed: number): Promise<RunReport> {
-  const world = new World(seed);
-  const { trace, store, clock } = world;
-  const crashed = (error: unknown): void => trace.fail("host", `A promise was left to reject with ${String(error)}`);
-  process.on("unhandledRejection", crashed);
+/** For each seed in turn, runs a fleet through the workload and the faults that it picks. */
+export async function* simulateFleet(seeds: Iterable<number>): AsyncGenerator<RunReport> {
+  const store = await SharedStore.open();
   try {
-    await store.open();
-    await run(world);
+    for (const seed of seeds) yield await simulateOne(seed, store);
   } finally {
-    process.off("unhandledRejection", crashed);
-    for (const each of world.processes.values()) each.kill();
     await store.database.close();
   }
+}
+
+async function simulateOne(seed: number, store: SharedStore): Promise<RunReport> {
+  const world = new World(seed, store);
+  const { trace, clock } = world;
+  const crashed = (error: unknown): void => trace.fail("host", `A promise was left to reject with ${String(error)}`);
+  await store.reset(clock);
+  process.on("unhandledRejection", crashed);
+  try {
+    await run(world);
+  } catch (error) {
+    trace.fail("host", `A timer threw ${String(error)}`);
+  }
   const { violation, tally, lines, digest } = trace;
-  return { seed, violation, simulatedMs: clock.now(), tally, trace: lines, digest };
+  const report = { seed, violation, simulatedMs: clock.now(), tally: { ...tally }, trace: [...lines], digest };
+  for (const each of world.processes.values()) each.kill();
+  await setImmediate();
+  process.off("unhandledRejection", crashed);
+  return report;
 }
 
 async function run(world: World): Promise<void> {

@@ -3,7 +3,7 @@ import { SimulatedNetwork } from "../network.js";
 import { Dice } from "./dice.js";
 import type { Machine } from "./machine.js";
 import type { NodeProcess } from "./node-process.js";
-import { SharedStore } from "./shared-store.js";
+import type { SharedStore } from "./shared-store.js";
 import { Trace } from "./trace.js";
 
 /** What holds from the start of a run until it is healed. */
@@ -19,7 +19,7 @@ export interface Climate {
 export class World {
   readonly clock = new SimulatedClock();
   readonly trace = new Trace(this.clock);
-  readonly store = new SharedStore(this.clock);
+  readonly store: SharedStore;
   readonly dice: Dice;
   readonly climate: Climate;
   readonly network: SimulatedNetwork;
@@ -30,9 +30,10 @@ export class World {
   outage: "refused" | "black hole" | undefined;
   #addressesGiven = 0;
 
-  constructor(seed: number) {
+  constructor(seed: number, store: SharedStore) {
     const dice = new Dice(seed);
     this.dice = dice;
+    this.store = store;
     this.climate = {
       gossip: dice.pick(["off", "blocked", "lossy", "clear", "clear", "clear"]),
       storeNotifies: dice.chance(0.15),

@@ -5,7 +5,7 @@ import type { World } from "../world.js";
 
 /** The design's figures, less what clocks drift. They are not imported, so that a change to the code shows. */
 const STILL_MS = { silent: 3450, expired: 9900 } as const;
-/** A call that was swallowed as a fault ended holds up the next beat until its deadline. */
+/** The next beat after a fault may be this long in coming. */
 const AFTERMATH_MS = 1000;
 
 interface Lease {

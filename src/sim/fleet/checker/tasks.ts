@@ -70,7 +70,10 @@ export class TaskRules {
   /** Gives the row as it was before. */
   changed({ row, isGone }: Change<"tasks">, pid: number): TaskRow | undefined {
     const life = this.kept.get(row.seq);
-    if (!life) return void this.#created(row);
+    if (!life) {
+      this.#created(row);
+      return undefined;
+    }
     const before = life.row;
     life.row = row;
     if (isGone) this.#deleted(life);

@@ -1,0 +1,89 @@
+// Each edit is [a file of the build, text that it has once, what replaces that]. `breaks` is what the checker may report.
+
+const STUCK = ["G1", "G8"];
+
+export const FAULTS = [
+  {
+    name: "a step is recorded with no fence check",
+    breaks: ["G5"],
+    edits: [
+      ["store/operations/steps.js", "t.seq = r.task and t.owner = r.holder and t.fence = r.held", "t.seq = r.task"],
+    ],
+  },
+  {
+    name: "an outcome is recorded with no fence check",
+    breaks: ["G5", "G1"],
+    edits: [["store/operations/steps.js", "} and t.owner = r.holder and t.fence = r.held`", "}`"]],
+  },
+  {
+    name: "a step is recorded outside its transaction",
+    breaks: ["G3"],
+    edits: [
+      [
+        "store/store.js",
+        "seal: (value) => recordStep(record(value)) })",
+        "*seal(value) { return value; } }).then((value) => database.run(() => recordStep(record(value)), { lane: 'handler', access: 'write' }))",
+      ],
+    ],
+  },
+  {
+    name: "a claim forgets the steps that are recorded",
+    breaks: ["G2"],
+    edits: [["store/operations/claim.js", "task.fence > 1", "task.fence > 2"]],
+  },
+  {
+    name: "an idempotency key changes with the attempt",
+    breaks: ["G4"],
+    edits: [["tasks/doing.js", "task.id, step]", "task.id, task.attempts, step]"]],
+  },
+  {
+    name: "an eviction ignores the counter",
+    breaks: ["G6"],
+    edits: [["store/operations/leases.js", "and beat = ${beat}", ""]],
+  },
+  {
+    name: "a node counts through its own pause",
+    breaks: ["G6"],
+    edits: [["takeover/lookout.js", "OWN_GAP_MS = 1500", "OWN_GAP_MS = 60_000"]],
+  },
+  {
+    name: "an evicted node may claim",
+    breaks: ["G5"],
+    edits: [["store/operations/claim.js", "where id = ${owner} and evicted is null", ""]],
+  },
+  {
+    name: "a wake-up is lost when a task suspends just too late",
+    breaks: STUCK,
+    edits: [["store/operations/waits.js", "waiting.map(({ task }) => task)", "[]"]],
+  },
+  {
+    name: "a claim whose reply was lost is never handed back",
+    breaks: STUCK,
+    edits: [["tasks/slots.js", "strays.length > 0", "false"]],
+  },
+  {
+    name: "a node waits for hints, and never polls",
+    breaks: STUCK,
+    edits: [["tasks/upkeep.js", "SURVEY_MS = 1000", "SURVEY_MS = 1e9"]],
+  },
+  {
+    name: "a tuple's write is repeated after its reply was lost",
+    breaks: ["G1", "host"],
+    edits: [["store/operations/tuples.js", "hasReceipt(id)", "hasReceipt('')"]],
+  },
+  {
+    name: "a key's limit does not count the tasks that run",
+    breaks: ["G7"],
+    edits: [["store/operations/lanes.js", "Infinity) - busy", "Infinity)"]],
+  },
+  {
+    name: "a singleton does not stand down when its beats fail",
+    breaks: ["G5"],
+    edits: [["tasks/standby.js", "SINGLETON_GRACE_MS = 2500", "SINGLETON_GRACE_MS = 25_000"]],
+  },
+  {
+    name: "a singleton's transaction is not fenced",
+    breaks: ["G5"],
+    edits: [["store/operations/singletons.js", "held.length > 0", "true"]],
+  },
+];

@@ -1,0 +1,40 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import { expect, test } from "vitest";
+import { simulateFleet } from "../../src/sim/fleet/simulate.js";
+
+async function simulate(seeds: number[]) {
+  const reports = [];
+  for await (const report of simulateFleet(seeds)) reports.push(report);
+  return reports;
+}
+
+const watchbill = (...args: string[]) => promisify(execFile)(process.execPath, ["dist/cli/main.js", ...args]);
+
+test("every guarantee holds through a fixed set of seeds, in which the faults do bite", async () => {
+  const reports = await simulate(Array.from({ length: 30 }, (_, index) => index + 1));
+  expect(reports.filter(({ violation }) => violation).map(({ seed, violation }) => ({ seed, violation }))).toEqual([]);
+  expect(reports.flatMap(({ tally }) => Object.keys(tally))).toEqual(
+    expect.arrayContaining([
+      "evictions: gone",
+      "evictions: silent",
+      "replies lost after their commit",
+      "stale writes refused by the store",
+      "steps that ran again",
+      "tasks freed from an evicted node",
+    ]),
+  );
+});
+
+test("a seed gives the same trace, whatever ran before it and in whichever process", async () => {
+  const [first, other, again] = await simulate([7, 8, 7]);
+  expect(again.trace).toEqual(first.trace);
+  expect(other.digest).not.toBe(first.digest);
+  const { stdout } = await watchbill("simulate", "--seed", "8", "--trace");
+  expect(stdout).toContain(other.trace.join("\n"));
+  expect(stdout).toContain("Every guarantee held in 1 run");
+});
+
+test("the command refuses a trace of many runs", async () => {
+  await expect(watchbill("simulate", "--trace", "--runs", "2")).rejects.toMatchObject({ code: 2 });
+});
