@@ -1,8 +1,12 @@
 import type { StoreAccess } from "../store/access.js";
 import type { Fleet, NodeRow } from "../store/operations/fleet.js";
 import { STILL_MS } from "../takeover/lookout.js";
+import type { Counts } from "../tasks/client-types.js";
 
 export const readFleet = ({ store, calls }: StoreAccess): Promise<Fleet> => calls.briefly(() => store.readFleet());
+
+export const unfinished = ({ scheduled, waiting, running, suspended }: Counts): number =>
+  scheduled + waiting + running + suspended;
 
 export type LeaseState = "live" | "stale" | "evicted";
 

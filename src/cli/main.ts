@@ -14,7 +14,7 @@ import { showCommand } from "./commands/show.js";
 import { simulateCommand } from "./commands/simulate.js";
 import { spaceCommand } from "./commands/space.js";
 import { statusCommand } from "./commands/status.js";
-import { EXIT, fitToPrint, printError } from "./errors.js";
+import { EXIT, Failure, fitToPrint, printError } from "./errors.js";
 
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
@@ -32,18 +32,18 @@ function configure(command: Command): Command {
 const program = new Command("watchbill")
   .description("Durable background tasks for a fleet of Node.js processes, on SQLite or PostgreSQL.")
   .version(VERSION)
-  .helpCommand(false)
+  .commandsGroup("Help:")
+  .helpCommand(true)
   .enablePositionalOptions();
 for (const [group, commands] of Object.entries(COMMANDS)) {
   for (const command of commands) program.addCommand(command().helpGroup(group));
 }
 
 // A reader that has seen enough, such as `head`, is no failure. What is printed from then on is dropped.
-for (const stream of [process.stdout, process.stderr]) {
-  stream.on("error", (error: NodeJS.ErrnoException) => {
-    if (error.code !== "EPIPE") process.exitCode = EXIT.failed;
-  });
-}
+process.stderr.on("error", () => {});
+process.stdout.on("error", ({ code, message }: NodeJS.ErrnoException) => {
+  if (code !== "EPIPE") process.exitCode = printError(new Failure(`The output could not be written: ${message}.`));
+});
 
 try {
   await configure(program).parseAsync();

@@ -14,6 +14,14 @@ async function setUp(kind: StoreKind, cleanUp) {
   return { store, client: connectClient(store, cleanUp), ...cliFor(store) };
 }
 
+/** A port of our own that hangs up on everybody. */
+async function deafAddress(cleanUp) {
+  const server = createServer((socket) => socket.destroy());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  cleanUp(() => void server.close());
+  return `127.0.0.1:${(server.address() as { port: number }).port}`;
+}
+
 describe.concurrent("commands", () => {
   onBothStores((kind) => {
     test("a missing store is refused and left missing, until it is migrated", async ({ onTestFinished }) => {
@@ -111,6 +119,13 @@ describe.concurrent("commands", () => {
     });
   });
 
+  test("members shows the lease of a node whose gossip is out of reach", async ({ onTestFinished }) => {
+    const { store, run } = await setUp("sqlite", onTestFinished);
+    const node = await startNode(store, { gossip: { advertise: await deafAddress(onTestFinished) } }, onTestFinished);
+    const { code, stdout } = await run("members");
+    expect([code, stdout]).toEqual([0, expect.stringMatching(`${node.id} .* unheard .* ago`)]);
+  });
+
   test("enqueue places one task, and a second with its id adds nothing", async ({ onTestFinished }) => {
     const { client, run, json } = await setUp("sqlite", onTestFinished);
     const args = ["enqueue", "mail", '{"to":"a"}', "--id", "m", "--at", "2100-01-31T09:00+01:00", "--priority", "-2"];
@@ -171,10 +186,7 @@ describe.concurrent("commands", () => {
   });
 
   test("a password is not printed, wherever its URL is put", async ({ onTestFinished }) => {
-    const server = createServer((socket) => socket.destroy());
-    await once(server.listen(0, "127.0.0.1"), "listening");
-    onTestFinished(() => void server.close());
-    const url = `postgres://ada:hunter2@127.0.0.1:${(server.address() as { port: number }).port}/db`;
+    const url = `postgres://ada:hunter2@${await deafAddress(onTestFinished)}/db`;
     const uses = [
       ["status", "--store", url],
       ["status", `--stor=${url}`],

@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { formatDuration } from "../../base/duration.js";
 import { TASK_STATES } from "../../store/contract.js";
 import type { CronOptions } from "../../tasks/types.js";
-import { leaseState, readFleet, servedNames } from "../fleet.js";
+import { leaseState, readFleet, servedNames, unfinished } from "../fleet.js";
 import { type JsonFlag, jsonOption, report } from "../output.js";
 import { type Session, type StoreFlag, storeOption, withStore } from "../store.js";
 import { type Cell, table } from "../table.js";
@@ -32,9 +32,7 @@ async function readStatus({ access }: Session) {
   const rowsByName = new Map([...served].map((name) => [name, [] as typeof rows]));
   for (const row of rows) rowsByName.set(row.name, [...(rowsByName.get(row.name) ?? []), row]);
   const tasks = [...rowsByName.keys()].sort().map((name) => ({ name, ...sumCounts(rowsByName.get(name) ?? []) }));
-  const open = tasks.filter(
-    ({ scheduled, waiting, running, suspended }) => scheduled + waiting + running + suspended > 0,
-  );
+  const open = tasks.filter((counts) => unfinished(counts) > 0);
   return {
     store: access.store.location,
     now: new Date(fleet.now),

@@ -2,7 +2,7 @@ import { fileURLToPath } from "node:url";
 import { sleep } from "../../base/clock.js";
 import { formatDuration } from "../../base/duration.js";
 import { randomText } from "../../base/random.js";
-import type { Counts } from "../../tasks/client-types.js";
+import { readFleet, unfinished } from "../fleet.js";
 import { WorkerPool } from "../run/pool.js";
 import type { Session } from "../store.js";
 import { formatCount, paint, plural } from "../text.js";
@@ -142,8 +142,7 @@ export class Demo {
   }
 
   async #viewWorkers(): Promise<WorkerView[]> {
-    const { store, calls } = this.#parts.access;
-    const { nodes } = await calls.briefly(() => store.readFleet());
+    const { nodes } = await readFleet(this.#parts.access);
     return this.#pool.workers().map(({ id, pid, state }) => ({
       id,
       state: state !== "running" ? "starting" : this.#isFrozen(pid) ? "frozen" : "running",
@@ -163,6 +162,3 @@ export class Demo {
     await this.#pool.stop();
   }
 }
-
-const unfinished = ({ scheduled, waiting, running, suspended }: Counts): number =>
-  scheduled + waiting + running + suspended;

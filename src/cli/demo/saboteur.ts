@@ -1,5 +1,6 @@
 import { sleep } from "../../base/clock.js";
 import type { StoreAccess } from "../../store/access.js";
+import { readFleet } from "../fleet.js";
 import type { WorkerPool } from "../run/pool.js";
 import type { Books } from "./books.js";
 
@@ -33,8 +34,7 @@ const CALM_MS = { least: 400, most: 900 } as const;
 /** Kills and freezes workers, one at a time so that each takeover can be timed. It rejects once `signal` aborts. */
 export async function sabotage(parts: SaboteurParts, signal: AbortSignal): Promise<never> {
   const { pool, access, books } = parts;
-  const { store, calls, clock, random } = access;
-  const readFleet = () => calls.briefly(() => store.readFleet());
+  const { clock, random } = access;
   const blows = dealBlows(random);
 
   async function until<Found>(look: () => Promise<Found | false | undefined>): Promise<Found> {
@@ -47,7 +47,7 @@ export async function sabotage(parts: SaboteurParts, signal: AbortSignal): Promi
 
   /** Only a process that the pool started is ever signalled, whoever else has a lease in this store. */
   async function chooseVictim() {
-    const { now, nodes } = await readFleet();
+    const { now, nodes } = await readFleet(access);
     const workers = pool.workers();
     if (!parts.mayStrike() || workers.some(({ state }) => state !== "running")) return undefined;
     const busy = workers.flatMap(({ id, pid }) => {
@@ -64,7 +64,7 @@ export async function sabotage(parts: SaboteurParts, signal: AbortSignal): Promi
     process.kill(pid, strike.blow);
     parts.onStrike(strike);
 
-    await until(async () => (await readFleet()).nodes.every(({ id }) => id !== node));
+    await until(async () => (await readFleet(access)).nodes.every(({ id }) => id !== node));
     const { orders, resumedAt } = await until(async () => {
       const moved = await books.movedFrom(node, parts.firstId);
       return (moved.orders === 0 || moved.resumedAt !== null) && moved;

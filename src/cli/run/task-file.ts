@@ -40,7 +40,9 @@ function isCollection(value: unknown): value is object {
 
 async function importFile(path: string): Promise<Record<string, unknown>> {
   try {
-    const exported = Object(await createJiti(pathToFileURL(path).href, { tsconfigPaths: true }).import(path));
+    // Beside compiled code, a tsconfig.json may extend a package that is not installed in production.
+    const loader = createJiti(pathToFileURL(path).href, { tsconfigPaths: /\.[cm]?ts$/.test(path) });
+    const exported = Object(await loader.import(path));
     // What a CommonJS file exports arrives as its default.
     return { ...(isCollection(exported.default) ? exported.default : {}), ...exported };
   } catch (error) {
