@@ -1,4 +1,4 @@
-// Compiled, never run: `npm run check:package` fails if a type here is wrong.
+// Compiled, never run: `npm run check:docs` fails if a type here is wrong.
 import { drizzle } from "drizzle-orm/node-postgres";
 import { pgTable, text } from "drizzle-orm/pg-core";
 import type { Kysely } from "kysely";

@@ -1,0 +1,88 @@
+// Installs the package outside the checkout, as a user would, and uses it. With `--git`, from this repository's HEAD.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { buildSync } from "esbuild";
+import { startPostgres } from "../test/support/postgres-server.mjs";
+
+const folder = mkdtempSync(join(tmpdir(), "watchbill-package-"));
+const elsewhere = mkdtempSync(join(tmpdir(), "watchbill-bundle-"));
+const run = (cwd, command, ...args) =>
+  execFileSync(command, args, { cwd, encoding: "utf8", stdio: ["ignore", "pipe", "inherit"] });
+const write = (name, text) => writeFileSync(join(folder, name), text);
+const cli = join(folder, "node_modules/.bin/watchbill");
+const passed = (what) => console.log(`ok: ${what}`);
+const postgres = await startPostgres();
+
+try {
+  const [{ filename }] = JSON.parse(
+    run(".", "npm", "pack", "--json", "--ignore-scripts", "--pack-destination", folder).replace(/^[^]*?(?=^\[$)/m, ""),
+  );
+  const tarball = join(folder, filename);
+  run(".", "npx", "publint", "--strict", tarball);
+  // Node 20.19 and later can `require` an ES module, which is checked below.
+  run(".", "npx", "attw", "--profile", "esm-only", tarball);
+  passed("publint and attw");
+
+  write("package.json", '{ "private": true }');
+  run(folder, "npm", "install", process.argv.includes("--git") ? `git+${pathToFileURL(".")}` : tarball);
+  assert.match(run(folder, cli, "demo", "--orders", "200"), /200 orders, 0 lost, 0 doubled\n$/);
+  passed("the demo");
+
+  write(
+    "tasks.ts",
+    'import { task } from "watchbill";\nexport const greet = task("greet", (name: string) => `Hello, ${name}`);\n',
+  );
+  run(folder, cli, "enqueue", "greet", '"Ada"', "--id", "ada");
+  const worker = spawn(cli, ["run", "tasks.ts"], { cwd: folder, stdio: "ignore" });
+  const greeting = `const client = connect(); client.result("ada", { timeout: "1m" }).then(console.log).finally(client.stop);`;
+  try {
+    write("user.mjs", `import { connect } from "watchbill"; ${greeting}`);
+    write("user.cjs", `const { connect } = require("watchbill"); ${greeting}`);
+    for (const file of ["user.mjs", "user.cjs"]) assert.equal(run(folder, "node", file), "Hello, Ada\n");
+  } finally {
+    worker.kill();
+  }
+  assert.deepEqual(await once(worker, "exit"), [0, null]);
+  passed("a user's task file, ESM and CommonJS");
+
+  // Two minified copies of the library in one process, with no node_modules in reach.
+  write("web.mjs", 'export { connect, start, WatchbillError } from "watchbill";');
+  write("shared.mjs", 'import { task } from "watchbill"; export const job = task("job", { maxWaiting: 1 });');
+  const entryPoints = ["web.mjs", "shared.mjs"].map((file) => join(folder, file));
+  const banners = {
+    cjs: "",
+    esm: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);',
+  };
+  for (const [format, js] of Object.entries(banners)) {
+    const extension = format === "cjs" ? ".cjs" : ".mjs";
+    const settings = { bundle: true, minify: true, platform: "node", external: ["better-sqlite3"], logLevel: "error" };
+    buildSync({
+      ...settings,
+      entryPoints,
+      format,
+      banner: { js },
+      outdir: elsewhere,
+      outExtension: { ".js": extension },
+    });
+    const script = `import { connect, start, WatchbillError } from "./web${extension}"; import { job } from "./shared${extension}";
+      const client = connect({ store: "${postgres.url}" });
+      const { id } = await client.enqueue(job, new Date(0));
+      const full = await client.enqueue(job).catch((error) => error instanceof WatchbillError && error.code);
+      console.log((await client.get(id)).input, full, await start({ store: "${postgres.url}" }).catch((error) => error.code));
+      await client.cancel(id);
+      await client.stop();`;
+    assert.equal(
+      run(elsewhere, "node", "--input-type=module", "-e", script),
+      "1970-01-01T00:00:00.000Z QUEUE_FULL BUNDLED\n",
+    );
+  }
+  passed("a bundled client works, and a bundled node is refused");
+} finally {
+  await postgres.remove();
+  for (const path of [folder, elsewhere]) rmSync(path, { recursive: true, force: true });
+}
