@@ -70,7 +70,7 @@ export function doStep(attempt: Attempt, fn: (step: StepContext) => unknown, opt
   return withRetries(attempt, retries, async (step) => {
     const { name } = step;
     const call = (source: { readonly signal: AbortSignal }): Promise<unknown> =>
-      insideStep.run({ attempt, name }, () => fn(new LazyStepContext(attempt, name, source)));
+      insideStep.run({ attempt, name }, () => fn(lazyContext(attempt, name, source)));
     const value = await (timeoutMs
       ? timeout(timeoutMs, { clock: access.clock }).execute(call, attempt.signal)
       : call(attempt));
@@ -80,24 +80,15 @@ export function doStep(attempt: Attempt, fn: (step: StepContext) => unknown, opt
 }
 
 /** A key and a signal each cost more than the rest of a step, and many steps use neither. */
-class LazyStepContext implements StepContext {
-  readonly #attempt: Attempt;
-  readonly #name: string;
-  readonly #source: { readonly signal: AbortSignal };
-
-  constructor(attempt: Attempt, name: string, source: { readonly signal: AbortSignal }) {
-    this.#attempt = attempt;
-    this.#name = name;
-    this.#source = source;
-  }
-
-  get idempotencyKey(): string {
-    return idempotencyKey(this.#attempt, this.#name);
-  }
-
-  get signal(): AbortSignal {
-    return this.#source.signal;
-  }
+function lazyContext(attempt: Attempt, name: string, source: { readonly signal: AbortSignal }): StepContext {
+  return {
+    get idempotencyKey() {
+      return idempotencyKey(attempt, name);
+    },
+    get signal() {
+      return source.signal;
+    },
+  };
 }
 
 export function doTransaction(attempt: Attempt, fn: (tx: Transaction) => unknown, options?: StepOptions): Advance {

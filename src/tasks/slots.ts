@@ -44,11 +44,12 @@ export class Slots {
       closed: (attempt) => {
         if (attempt.startedAt === undefined) this.hasUnstarted = true;
         else this.#deadlines.remove(attempt);
-        if (isSuspect(attempt.task)) this.#suspects--;
         options.closed(attempt);
       },
       settled: (attempt, outcome) => {
         this.#held.delete(attempt);
+        // Not before: the next suspect may end the process while this one's outcome is still on its way.
+        if (isSuspect(attempt.task)) this.#suspects--;
         options.settled(attempt, outcome);
         if (this.#held.size === 0) for (const resolve of this.#onEmpty.splice(0)) resolve();
       },

@@ -133,6 +133,14 @@ describe.concurrent("real processes", () => {
       expect(await client.get("t")).toMatchObject({ state: "dead", crashes: 5, error: { code: "CRASHED" } });
     });
 
+    test("an innocent suspect is cleared before the next one may run", async ({ onTestFinished }) => {
+      const { store, client, worker } = await setUp(kind, onTestFinished);
+      await client.enqueueMany("poison", [{ input: "innocent" }, {}]);
+      await store.query("update watchbill.tasks set crashes = 2");
+      await (await worker({ gossip: false })).exited;
+      expect(await client.counts()).toMatchObject({ done: 1, running: 1 });
+    });
+
     test("a drain outlasts a lease without losing it, and then the process ends by itself", async ({
       onTestFinished,
     }) => {

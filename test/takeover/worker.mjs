@@ -46,7 +46,11 @@ const tasks = [
     if (run.attempt === 1) block(8000);
     return run.attempt;
   }),
-  task("poison", { onDead: ({ id }) => say("mourned", { id }) }, () => process.kill(process.pid, "SIGKILL")),
+  task(
+    "poison",
+    { onDead: ({ id }) => say("mourned", { id }) },
+    (innocent) => innocent ?? process.kill(process.pid, "SIGKILL"),
+  ),
   task("beside", (ms) => {
     say("beside");
     return pause(ms);

@@ -100,6 +100,11 @@ onBothStores((kind) => {
     ]);
   });
 
+  test("a step's context survives being spread", async () => {
+    const { info } = await runOnce(task("t", (_, run) => run.step("s", (step) => Object.keys({ ...step }))));
+    expect(info.result).toEqual(["idempotencyKey", "signal"]);
+  });
+
   test("whatever is thrown is recorded", async () => {
     const cycle: Record<string, unknown> = {};
     cycle.cause = cycle;
