@@ -13,6 +13,11 @@ from (select id, (input::json ->> 'amount')::integer as amount from watchbill.ta
 group by t.id, t.amount
 having array_agg(l.amount order by l.leg) is distinct from array[t.amount, -t.amount];
 
+-- Nothing lost, nothing doubled: every escrow was checked 14 times, once each
+select t.id, array_agg(c.number order by c.number) as numbers
+from watchbill.tasks t left join checks c on c.task = t.id where t.name = 'escrow'
+group by t.id having count(c.number) <> 14 or count(distinct c.number) <> 14;
+
 -- The money adds up: every balance matches the ledger, and the total has not changed
 select id, balance from accounts a
 where balance <> 1000000 + (select coalesce(sum(amount), 0) from ledger where account = a.id)

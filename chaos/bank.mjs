@@ -5,7 +5,7 @@ import { singleton, sql, task } from "watchbill";
 
 const ACCOUNTS = 40;
 const BUSY_ACCOUNTS = 4;
-const ESCROW_SECONDS = 15;
+const ESCROW_DAYS = 7;
 const options = { backoff: { initial: 50, max: 1000 } };
 
 /** The context tells the harness of each run of a step, and lets it freeze the process inside a transaction. */
@@ -42,10 +42,23 @@ const withdrawal = task(
   (order, run) => move(order, run, () => run.step("count notes", () => sleep(400))),
 );
 
-/** Long enough that a worker always has something to lose. It ignores its signal, so only fences stop it. */
+/**
+ * Long enough that a worker always has something to lose. It ignores its signal and waits between its steps, so the
+ * first thing that an old holder tries is a write of ours, and only the fence stops it.
+ */
 const escrow = task("escrow", options, (order, run) =>
   move(order, run, async () => {
-    for (let second = 0; second < ESCROW_SECONDS; second++) await run.step(`hold ${second}`, () => sleep(1000));
+    for (let day = 0; day < ESCROW_DAYS; day++) {
+      let waitMs = 0;
+      await run.transaction(`morning ${day}`, async (tx) => {
+        // A step that is only replayed does not get here.
+        waitMs = 1000;
+        await tx.sql`insert into checks values (${run.id}, ${2 * day}, ${run.fence})`;
+      });
+      await sleep(waitMs);
+      await run.write(`evening ${day}`, sql`insert into checks values (${run.id}, ${2 * day + 1}, ${run.fence})`);
+      await sleep(waitMs);
+    }
   }),
 );
 

@@ -2,6 +2,7 @@
 create table accounts (id integer primary key, balance bigint not null);
 insert into accounts select id, 1000000 from generate_series(0, 39) id;
 create table ledger (task text, leg text, account integer, amount integer, receipt text, fence integer);
+create table checks (task text, number integer, fence integer);
 create table statements (number integer, fence integer);
 create index on statements (number);
 
@@ -16,12 +17,22 @@ create table faults (
 create table stale_writes (what text, fence integer);
 
 create function witness_entry() returns trigger language plpgsql as $$ begin
-  insert into stale_writes select new.task || ' ' || new.leg, new.fence
+  insert into stale_writes select tg_table_name || ' ' || new::text, new.fence
   where not exists (select from watchbill.tasks where id = new.task and state = 'running' and fence = new.fence);
   return null;
 end $$;
 create constraint trigger witness after insert on ledger initially deferred
   for each row execute function witness_entry();
+create constraint trigger witness after insert on checks initially deferred
+  for each row execute function witness_entry();
+
+create function witness_step() returns trigger language plpgsql as $$ begin
+  insert into stale_writes select 'step ' || new::text, new.fence
+  where not exists (select from watchbill.tasks where seq = new.task and owner = new.node and fence = new.fence);
+  return null;
+end $$;
+create constraint trigger witness after insert or update on watchbill.steps initially deferred
+  for each row execute function witness_step();
 
 create function witness_statement() returns trigger language plpgsql as $$ begin
   insert into stale_writes select 'statement ' || new.number, new.fence

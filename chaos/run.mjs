@@ -138,7 +138,7 @@ class Run {
   async #busy(workers, nodes) {
     const holders = await this.#query(`
       select owner from watchbill.tasks t where name = 'escrow' and state = 'running'
-        and (select count(*) from watchbill.steps where task = t.seq) < 12`);
+        and (select count(*) from watchbill.steps where task = t.seq) < 11`);
     return workers.find((worker) => holders.some(({ owner }) => owner === nodes.get(worker)));
   }
 

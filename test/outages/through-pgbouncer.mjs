@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { startPostgres } from "../support/postgres-server.mjs";
 import { startPgBouncer } from "./pgbouncer.mjs";
 
+const NOT_SQLITE = "^(?!.*sqlite)";
 const args = process.argv.length > 2 ? process.argv.slice(2) : ["test/store/", "test/tasks/", "test/space/"];
 // Ctrl-C ends vitest, and this process stays to clean up.
 process.on("SIGINT", () => {});
@@ -12,7 +13,7 @@ let pooler;
 try {
   pooler = await startPgBouncer(server.url);
   const env = { ...process.env, WATCHBILL_TEST_POSTGRES: pooler.through(server.url) };
-  const vitest = spawn("npx", ["vitest", "run", "--testNamePattern", "postgres", ...args], { env, stdio: "inherit" });
+  const vitest = spawn("npx", ["vitest", "run", "--testNamePattern", NOT_SQLITE, ...args], { env, stdio: "inherit" });
   process.exitCode = (await once(vitest, "exit"))[0] ?? 1;
 } finally {
   await pooler?.stop();

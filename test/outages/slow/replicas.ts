@@ -10,7 +10,7 @@ const run = promisify(execFile);
 
 /** A primary and two standbys, set up as docs/postgres.md says. */
 export async function startReplicas({ expect, onTestFinished }) {
-  const primary = await startPostgres({ fsync: "off", wal_keep_size: "256MB" });
+  const primary = await startPostgres({ fsync: "off", wal_keep_size: "256MB", dynamic_shared_memory_type: "mmap" });
   onTestFinished(() => primary.remove());
   const user = await postgresUser();
   const tool = (name, ...args) => run(join(findPostgres(), name), args, { ...user, cwd: primary.folder });
@@ -50,12 +50,15 @@ export async function startReplicas({ expect, onTestFinished }) {
 
   /** SIGKILL for the postmaster and all its children, so that none says goodbye. */
   async function kill() {
-    const postmaster = readFileSync(join(primary.folder, "data", "postmaster.pid"), "utf8").split("\n")[0] as string;
+    const lockFile = join(primary.folder, "data", "postmaster.pid");
+    const [postmaster, , , , , , sharedMemory] = readFileSync(lockFile, "utf8").split("\n");
     process.kill(Number(postmaster), "SIGSTOP");
     const children = (await run("ps", ["-o", "pid=", "--ppid", postmaster])).stdout.trim().split(/\s+/);
+    // A child that has just ended cannot be reaped by a stopped postmaster, so each pid is still its own.
     for (const pid of [...children, postmaster]) process.kill(Number(pid), "SIGKILL");
-    // Left behind, it would name a process that is no longer ours.
-    await rm(join(primary.folder, "data", "postmaster.pid"));
+    // A killed server cannot clear these away itself.
+    await rm(lockFile);
+    await run("ipcrm", ["-m", sharedMemory.trim().split(/\s+/)[1]]);
   }
 
   return {
