@@ -68,7 +68,7 @@ const NAMES = {
   redis: "Redis",
 };
 const COLOURS = { ours: "#0b62c4", theirs: "#9aa4af", text: "#1f2328", faint: "#59636e" };
-const [COLUMN, LABEL, BAR, ROW, MARGIN] = [480, 215, 190, 19, 16];
+const [COLUMN, LABEL, BAR, ROW, MARGIN] = [490, 225, 190, 19, 16];
 
 const text = (x, y, content, attributes = "") => `<text x="${x}" y="${y}" ${attributes}>${content}</text>`;
 
@@ -136,6 +136,13 @@ const saved = Object.fromEntries(
 );
 if (!chart || Object.keys(saved).length === 0) {
   console.error("Run `npm run bench`, then: npm --prefix bench run chart -- CHART.svg [RESULTS_FOLDER]");
+  process.exit(2);
+}
+const scaledDown = Object.values(saved).find(({ scale }) => scale < 1);
+if (scaledDown) {
+  console.error(
+    `${scaledDown.section}.json is from a quick check at --scale ${scaledDown.scale}. Run it at full size.`,
+  );
   process.exit(2);
 }
 writeFileSync(chart, draw(saved));

@@ -12,7 +12,10 @@ export async function measureLatency(entry, store, lab) {
   const jobs = warmUps + lab.scaled(WINDOW_MS / gapMs);
   const [producer, worker] = await Promise.all([lab.producer(entry, store), lab.worker(entry, store)]);
   await worker.call("start", jobs);
-  const sentAt = await producer.call("trickle", jobs, gapMs);
+  // The first goes alone: whatever is done only once would make the next jobs late, and send them in a bunch.
+  const sentAt = await producer.call("trickle", 1, 0);
+  await worker.call("whenRan", 1);
+  sentAt.push(...(await producer.call("trickle", jobs - 1, gapMs)));
   assert.equal((await worker.call("whenRan", jobs)).repeats, 0, "Some jobs ran twice.");
   const waitsMs = (await worker.call("readBeginnings")).map((beganAt, n) => beganAt - sentAt[n]);
   const warm = waitsMs.slice(warmUps);
