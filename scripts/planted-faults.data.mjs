@@ -29,7 +29,7 @@ export const FAULTS = [
   {
     name: "a claim forgets the steps that are recorded",
     breaks: ["G2"],
-    edits: [["store/operations/claim.js", "task.fence > 1", "task.fence > 2"]],
+    edits: [["store/operations/claim.js", "stepsBySeq.get(row.seq)", "row.fence > 2 && stepsBySeq.get(row.seq)"]],
   },
   {
     name: "an idempotency key changes with the attempt",
