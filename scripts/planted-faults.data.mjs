@@ -37,7 +37,12 @@ export const FAULTS = [
     edits: [["tasks/doing.js", "task.id, step]", "task.id, task.attempts, step]"]],
   },
   {
-    name: "an eviction ignores the counter",
+    name: "a lookout ignores the counter",
+    breaks: ["G6"],
+    edits: [["takeover/lookout.js", "before?.lease.beat === lease.beat", "before"]],
+  },
+  {
+    name: "an eviction ignores a beat that came after its verdict",
     breaks: ["G6"],
     edits: [["store/operations/leases.js", "and beat = ${beat}", ""]],
   },
@@ -69,7 +74,7 @@ export const FAULTS = [
   {
     name: "a tuple's write is repeated after its reply was lost",
     breaks: ["G1", "host"],
-    edits: [["store/operations/tuples.js", "hasReceipt(id)", "hasReceipt('')"]],
+    edits: [["store/operations/tuples.js", "wasDoneBefore(id)", "wasDoneBefore('')"]],
   },
   {
     name: "a key's limit does not count the tasks that run",

@@ -148,7 +148,10 @@ export class NodeProcess {
   }
 
   #openStore(thread: SimulatedProcess): Store {
-    return createStore(new StoreLink(this.#world, this.machine, this.pid, thread.clock));
+    const { machine, pid } = this;
+    return createStore(
+      new StoreLink(this.#world, { machine, pid, clock: thread.clock, proneness: thread === this.main ? 1 : 8 }),
+    );
   }
 
   #mainClock(): Clock {

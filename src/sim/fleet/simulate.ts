@@ -80,7 +80,7 @@ async function run(world: World): Promise<void> {
     if (clock.now() < calmAt()) continue;
     if (lastSeqOfStorm === Infinity) {
       trace.note("world", "is healed");
-      climate.replyLoss = 0;
+      climate.mishaps = 0;
       lastSeqOfStorm = Math.max(0, ...checker.tasks.kept.keys());
     }
     const left = outstanding();

@@ -21,41 +21,53 @@ export type Trouble =
   | "black hole"
   /** Calls and replies take up to seconds. */
   | "slow"
-  /** Connections break at any point: a call may fail, commit unanswered, or commit after it has been given up. */
+  /** Connections break, before or after the commit. */
   | "flaky";
 
 /** As the PostgreSQL driver's. */
 const DEADLINE_MS: Record<Lane, number> = { beat: 4000, engine: 10_000, client: 10_000, handler: 10_000 };
 const NOTICE_MS = 25;
+const SLOWEST_MS = 2000;
+
+export interface Thread {
+  readonly machine: Machine;
+  readonly pid: number;
+  /** A reply waits while the thread is paused, and never reaches it once it has crashed. */
+  readonly clock: Clock;
+  /** Multiplies the chance of a mishap. A watch thread's writes are few, and each is worth going wrong. */
+  readonly proneness: number;
+}
 
 /** One thread's way to the shared store, across a network that can fail. */
 export class StoreLink implements Database {
   readonly dialect = "sqlite";
   readonly location = "the simulated store";
   readonly #world: World;
-  readonly #machine: Machine;
-  readonly #pid: number;
-  /** The thread's own: a reply waits while it is paused, and never reaches it once it has crashed. */
-  readonly #clock: Clock;
+  readonly #thread: Thread;
   #isClosed = false;
 
-  constructor(world: World, machine: Machine, pid: number, clock: Clock) {
+  constructor(world: World, thread: Thread) {
     this.#world = world;
-    this.#machine = machine;
-    this.#pid = pid;
-    this.#clock = clock;
+    this.#thread = thread;
   }
 
   ready(): Promise<void> {
-    return this.#call("engine", async () => {});
+    return this.#call({ lane: "engine", access: "read" }, async () => {});
   }
 
   run<Result>(operation: () => Operation<Result>, options: RunOptions): Promise<Result> {
-    return this.#call(options.lane, () => this.#world.store.run(this.#pid, operation, options));
+    const perform = <Value>(part: () => Operation<Value>) => this.#world.store.run(this.#thread.pid, part, options);
+    return this.#call(
+      options,
+      () => perform(operation),
+      () => perform(() => unattended(operation())),
+    );
   }
 
   transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
-    return this.#call("handler", () => this.#world.store.transaction(this.#pid, plan));
+    return this.#call({ lane: "handler", access: "write" }, () =>
+      this.#world.store.transaction(this.#thread.pid, plan),
+    );
   }
 
   runInside<Result>(tx: unknown, operation: () => Operation<Result>): Result | Promise<Result> {
@@ -70,9 +82,10 @@ export class StoreLink implements Database {
     if (!this.#world.climate.storeNotifies) return;
     let isDue = false;
     this.#world.store.onCommit((changes, pid) => {
-      if (isDue || pid === this.#pid || this.#trouble || changes.every(({ source }) => source === "nodes")) return;
+      if (isDue || pid === this.#thread.pid || this.#trouble || changes.every(({ source }) => source === "nodes"))
+        return;
       isDue = true;
-      this.#clock.after(NOTICE_MS, () => {
+      this.#thread.clock.after(NOTICE_MS, () => {
         isDue = false;
         if (!this.#isClosed) onHint({ kind: "changed" });
       });
@@ -80,7 +93,7 @@ export class StoreLink implements Database {
   }
 
   async route(): Promise<Route> {
-    return { localAddress: this.#machine.ip, pooled: false };
+    return { localAddress: this.#thread.machine.ip, pooled: false };
   }
 
   async close(): Promise<void> {
@@ -88,40 +101,61 @@ export class StoreLink implements Database {
   }
 
   get #trouble(): Trouble | undefined {
-    return this.#world.outage ?? this.#machine.storeTrouble;
+    return this.#world.outage ?? this.#thread.machine.storeTrouble;
   }
 
-  #call<Result>(lane: Lane, perform: () => Promise<Result>): Promise<Result> {
+  /** Beats are spared, or a node could lose its lease with no fault to show for it. */
+  #hasMishap({ lane, access }: RunOptions): boolean {
+    const { dice, climate } = this.#world;
+    if (lane === "beat" || access !== "write") return false;
+    return dice.chance(climate.mishaps * this.#thread.proneness);
+  }
+
+  #call<Result>(
+    options: RunOptions,
+    perform: () => Promise<Result>,
+    performLate?: () => Promise<void>,
+  ): Promise<Result> {
     if (this.#isClosed) return Promise.reject(stopped());
     const { clock, dice, trace, climate } = this.#world;
-    const deadlineAt = clock.now() + DEADLINE_MS[lane];
+    const ownClock = this.#thread.clock;
+    const deadlineAt = clock.now() + DEADLINE_MS[options.lane];
+    const longMs = (): number => dice.random() ** 2 * SLOWEST_MS;
     const travelMs = (): number =>
-      this.#trouble === "slow" ? dice.random() ** 3 * 2500 : climate.storeLatencyMs * (0.5 + dice.random());
+      this.#trouble === "slow" ? longMs() : climate.storeLatencyMs * (0.5 + dice.random());
+    const isBroken = (): boolean =>
+      this.#trouble === "flaky" ? dice.chance(0.3) : this.#trouble === "refused" || this.#trouble === "black hole";
     return new Promise((resolve, reject) => {
       const fail = (what: string): void => {
         trace.count(what);
         const afterMs = this.#trouble === "black hole" ? deadlineAt - clock.now() : climate.storeLatencyMs;
-        this.#clock.after(afterMs, () => reject(unavailable(this.location, what)));
+        ownClock.after(afterMs, () => reject(unavailable(this.location, what)));
       };
-      const getsThrough = (): boolean =>
-        this.#trouble === undefined || this.#trouble === "slow" || (this.#trouble === "flaky" && dice.chance(0.7));
       const reply = (deliver: () => void): void => {
-        if (!getsThrough() || dice.chance(climate.replyLoss)) fail("replies lost after their commit");
-        else this.#clock.after(travelMs(), deliver);
+        if (isBroken() || this.#hasMishap(options)) fail("store: replies lost after their commit");
+        else ownClock.after(travelMs(), deliver);
       };
       const arrive = (): void => {
-        if (getsThrough()) {
-          perform().then(
-            (result) => reply(() => resolve(result)),
-            (error) => reply(() => reject(error)),
-          );
-          return;
-        }
-        const isLate = this.#trouble === "flaky" && dice.chance(0.3);
-        if (isLate) clock.after(dice.random() ** 2 * 2000, () => void perform().catch(() => {}));
-        fail(isLate ? "calls carried out after they failed" : "calls that never reached the store");
+        if (isBroken()) return fail("store: calls that never arrived");
+        perform().then(
+          (result) => reply(() => resolve(result)),
+          (error) => reply(() => reject(error)),
+        );
       };
-      clock.after(travelMs(), arrive);
+      if (!this.#hasMishap(options)) return void clock.after(travelMs(), arrive);
+      if (dice.chance(0.5)) {
+        trace.count("store: calls held up on their way");
+        clock.after(longMs(), arrive);
+      } else {
+        fail("store: calls that arrived after they had failed");
+        clock.after(longMs(), () => void performLate?.().catch(() => {}));
+      }
     });
   }
+}
+
+/** What a call does after its caller has hung up: only its first round trip was sent, which may carry a commit. */
+function* unattended(operation: Operation<unknown>): Operation<void> {
+  const first = operation.next();
+  if (!first.done && first.value.commits) yield first.value;
 }

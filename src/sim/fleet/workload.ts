@@ -15,7 +15,7 @@ import { defineApplication, type TaskName } from "./tasks.js";
 import type { Job } from "./terms.js";
 import type { World } from "./world.js";
 
-export const CLIENT_PID = 0;
+const CLIENT_PID = 0;
 
 interface Scenario {
   /** The tasks that the nodes must serve for it. */
@@ -139,7 +139,9 @@ export class Users {
     const parts = { clock, random: dice.random };
     const access = new StoreAccess({
       ...parts,
-      store: createStore(new StoreLink(world, world.newMachine("client"), CLIENT_PID, clock)),
+      store: createStore(
+        new StoreLink(world, { machine: world.newMachine("client"), pid: CLIENT_PID, clock, proneness: 2 }),
+      ),
     });
     this.#client = createClient(access, new Producer(access, new Requests(parts, new Map())));
     world.trace.note("users", names.join(", "));

@@ -12,7 +12,8 @@ export interface Climate {
   readonly storeNotifies: boolean;
   readonly storeLatencyMs: number;
   readonly slots: number;
-  replyLoss: number;
+  /** The chance that a write is held up, loses its reply, or fails and is carried out later all the same. */
+  mishaps: number;
 }
 
 /** Everything outside the nodes. */
@@ -39,7 +40,7 @@ export class World {
       storeNotifies: dice.chance(0.15),
       storeLatencyMs: dice.pick([0.2, 2, 15]),
       slots: dice.pick([2, 4, 8]),
-      replyLoss: dice.pick([0, 0, 0.01, 0.08]),
+      mishaps: dice.pick([0, 0.01, 0.06]),
     };
     this.network = new SimulatedNetwork(this.clock, dice.random);
     if (this.climate.gossip === "lossy")
