@@ -2,7 +2,7 @@ import { WatchbillError } from "../../base/errors.js";
 import type { Enqueued, EnqueueRequest, NewTask } from "../contract.js";
 import { andCommit, isIn, NOW, type Operation, type Optional, type Query, q, table, together } from "../query.js";
 import { notify, nudge, TOKEN_WRITE } from "./notices.js";
-import { LAST_SEQ, measureRoom, type Room } from "./room.js";
+import { LAST_SEQ, limitOf, measureRoom, type Room } from "./room.js";
 
 // Rows may come through a caller's driver here, which gives large integers as text: hence `Number(…)`.
 
@@ -18,7 +18,7 @@ interface Known {
 export function* enqueueEach(request: EnqueueRequest, room: Room): Operation<Verdict[]> {
   const { tasks } = request;
   if (room.safeUntilSeq >= 0 && tasks.every((task) => task.coalesce === undefined)) {
-    const fits = q`${LAST_SEQ} + ${tasks.length} <= ${room.safeUntilSeq}`;
+    const fits = q`${LAST_SEQ} + ${tasks.length} <= ${room.safeUntilSeq} and ${limitOf(request)} = ${room.limit}`;
     const [inserted] = yield* andCommit([insertTasks(request, tasks, fits), ...announce(request)]);
     if (inserted.length === tasks.length) return tasks.map(({ id }) => ({ id, created: true }));
   }
@@ -56,7 +56,11 @@ function* admit(
   const { name, tasks } = request;
   const coalesceKeys = tasks.flatMap((task) => task.coalesce ?? []);
   const [[store], followUps] = yield* together([
-    q<{ last: number; now: number }>`select ${LAST_SEQ} as last, ${NOW} as now`,
+    q<{
+      last: number;
+      now: number;
+      most: number;
+    }>`select ${LAST_SEQ} as last, ${NOW} as now, ${limitOf(request)} as most`,
     coalesceKeys.length > 0 &&
       q<{ key: string }>`
         select coalesce_key as key from watchbill.tasks
@@ -73,7 +77,12 @@ function* admit(
   const taken = new Set(followUps.map(({ key }) => `key ${key}`));
   const claimOf = (task: NewTask): string => (task.coalesce === undefined ? `id ${task.id}` : `key ${task.coalesce}`);
   const fresh = tasks.filter((task) => !known.has(task.id) && !taken.has(claimOf(task)) && taken.add(claimOf(task)));
-  const state = { lastSeq: Number(store?.last), now: Number(store?.now), mayLock: mode.mayLock };
+  const state = {
+    lastSeq: Number(store?.last),
+    now: Number(store?.now),
+    limit: Number(store?.most),
+    mayLock: mode.mayLock,
+  };
   const fitting = yield* measureRoom(request, room, fresh.length, state);
   const overflow = new Set(fresh.slice(fitting).map(claimOf));
   const refusal =

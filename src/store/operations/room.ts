@@ -1,4 +1,4 @@
-import { byDialect, type Operation, one, q } from "../query.js";
+import { byDialect, type Operation, one, type Query, q } from "../query.js";
 import { DEFAULTS, type EnqueueRequest } from "../contract.js";
 
 // Counting a million rows at every enqueue would be too slow. But each new task takes a new `seq`, so after one count
@@ -8,8 +8,7 @@ import { DEFAULTS, type EnqueueRequest } from "../contract.js";
 export interface Room {
   /** Enqueues that stay at or below this `seq` need no count. */
   safeUntilSeq: number;
-  /** The `maxWaiting` that was asked for when that was worked out. */
-  askedLimit: number | undefined;
+  /** The `maxWaiting` for which that was worked out. */
   limit: number;
   /** A large backlog that was full is taken to be full until then, so that refusing stays cheap. */
   fullUntil: number;
@@ -18,10 +17,10 @@ export interface Room {
 export class Rooms {
   readonly #byName = new Map<string, Room>();
 
-  for({ name, maxWaiting }: EnqueueRequest): Room {
+  for({ name }: EnqueueRequest): Room {
     let room = this.#byName.get(name);
-    if (!room || room.askedLimit !== maxWaiting) {
-      room = { safeUntilSeq: -1, askedLimit: maxWaiting, limit: 0, fullUntil: 0 };
+    if (!room) {
+      room = { safeUntilSeq: -1, limit: 0, fullUntil: 0 };
       this.#byName.set(name, room);
     }
     return room;
@@ -29,6 +28,12 @@ export class Rooms {
 }
 
 export const LAST_SEQ = q`coalesce((select max(seq) from watchbill.tasks), 0)`;
+
+/** Where the caller names none, a deploy can change it between two enqueues. */
+export function limitOf({ name, maxWaiting }: EnqueueRequest): Query {
+  if (maxWaiting !== undefined) return q`${maxWaiting}`;
+  return q`coalesce((select max_waiting from watchbill.kinds where name = ${name}), ${DEFAULTS.maxWaiting})`;
+}
 
 /** Others' enqueues in flight cannot be seen. Using only a share of the room unchecked leaves the rest for them. */
 const UNCHECKED_SHARE = 1 / 16;
@@ -39,21 +44,22 @@ export function* measureRoom(
   request: EnqueueRequest,
   room: Room,
   wanted: number,
-  store: { readonly lastSeq: number; readonly now: number; readonly mayLock: boolean },
+  store: { readonly lastSeq: number; readonly now: number; readonly limit: number; readonly mayLock: boolean },
 ): Operation<number> {
-  if (wanted === 0 || store.lastSeq + wanted <= room.safeUntilSeq) return wanted;
-  if (store.now < room.fullUntil) return 0;
+  const isKnown = store.limit === room.limit;
+  if (wanted === 0 || (isKnown && store.lastSeq + wanted <= room.safeUntilSeq)) return wanted;
+  if (isKnown && store.now < room.fullUntil) return 0;
   const { name } = request;
   if (store.mayLock) {
     yield* byDialect({ postgres: q`select pg_advisory_xact_lock(hashtextextended('watchbill room ' || ${name}, 0))` });
   }
-  const counted = yield* one(q<{ backlog: number; last: number; declared: number | null }>`
+  const counted = yield* one(q<{ backlog: number; last: number }>`
     select (select count(*) from watchbill.tasks where state = 'waiting' and name = ${name})
         + (select count(*) from watchbill.tasks where state = 'scheduled' and name = ${name}) as backlog,
-      ${LAST_SEQ} as last, (select max_waiting from watchbill.kinds where name = ${name}) as declared`);
-  room.limit = request.maxWaiting ?? Number(counted.declared ?? DEFAULTS.maxWaiting);
+      ${LAST_SEQ} as last`);
   const backlog = Number(counted.backlog);
-  const free = Math.max(0, room.limit - backlog);
+  const free = Math.max(0, store.limit - backlog);
+  room.limit = store.limit;
   room.safeUntilSeq = Number(counted.last) + Math.floor(free * UNCHECKED_SHARE);
   room.fullUntil = free === 0 ? store.now + Math.floor(backlog / ROWS_COUNTED_PER_MS) : 0;
   return Math.min(wanted, free);

@@ -30,7 +30,7 @@ export class Checker {
     this.steps = new StepRules(world, this.tasks, this.leases);
     this.singletons = new SingletonRules(world, this.leases);
     this.tuples = new TupleRules(world);
-    this.#limits = new LimitRules(world, this.tasks);
+    this.#limits = new LimitRules(world, this.tasks, this.leases);
     world.store.onCommit((changes, pid) => this.#committed(changes, pid));
   }
 

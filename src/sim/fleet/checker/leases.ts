@@ -39,6 +39,10 @@ export class LeaseRules {
     this.#hindrances.push({ whom, kind, untilMs: this.#world.clock.now() + durationMs + AFTERMATH_MS });
   }
 
+  get hasAnyJoined(): boolean {
+    return this.#leases.size > 0;
+  }
+
   isGood(id: string | null): boolean {
     return this.#leases.get(id ?? "")?.isEvicted === false;
   }

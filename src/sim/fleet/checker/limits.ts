@@ -1,14 +1,17 @@
 import { BOUNDED, KEYED, THROTTLED } from "../terms.js";
 import type { World } from "../world.js";
+import type { LeaseRules } from "./leases.js";
 import type { TaskRow, TaskRules } from "./tasks.js";
 
 /** G7: no limit is overshot, and the tasks of one key start in order. */
 export class LimitRules {
   readonly #world: World;
   readonly #tasks: TaskRules;
+  readonly #leases: LeaseRules;
   readonly #throttledStarts: TaskRow[] = [];
 
-  constructor(world: World, tasks: TaskRules) {
+  constructor(world: World, tasks: TaskRules, leases: LeaseRules) {
+    this.#leases = leases;
     this.#world = world;
     this.#tasks = tasks;
   }
@@ -28,7 +31,8 @@ export class LimitRules {
   }
 
   #created(row: TaskRow): void {
-    if (row.name === "bounded") {
+    // A client that knows only the name learns the limit from the first node to join.
+    if (row.name === "bounded" && this.#leases.hasAnyJoined) {
       this.#atMost(
         BOUNDED.maxWaiting,
         this.#others(row).filter(({ state }) => state !== "running"),
