@@ -29,13 +29,16 @@ export function* writeTuple(tuple: NewTuple, rooms: SpaceRooms, maxTuples = MAX_
   if (yield* wasDoneBefore(id)) return;
   if (replace) {
     // Or two writers at once would each find nothing to replace.
-    yield* byDialect({ postgres: q`select pg_advisory_xact_lock(hashtextextended(${toStoredKeys(replace)}, 0))` });
+    yield* lockOn(toStoredKeys(replace));
     yield* deleteTuples(yield* findTuples(replace, { limit: MAX_TUPLES_PER_SPACE, includeLoaned: true }));
   }
   const keys = toStoredKeys(tuple.keys);
-  const written = yield* one(q<{ seq: number }>`
+  const [written] = yield* q<{ seq: number }>`
     insert into watchbill.tuples (id, space, written_at, expires_at, keys, body)
-    values (${id}, ${space}, ${NOW}, ${NOW} + ${tuple.ttlMs}, ${keys}, ${tuple.body}) returning seq`);
+    values (${id}, ${space}, ${NOW}, ${NOW} + ${tuple.ttlMs}, ${keys}, ${tuple.body})
+    on conflict (id) do nothing returning seq`;
+  // An earlier send was still committing.
+  if (!written) return;
   const seq = Number(written.seq);
   if (seq > (rooms.get(space) ?? 0)) {
     const { found } = yield* one(
@@ -53,6 +56,11 @@ export function* writeTuple(tuple: NewTuple, rooms: SpaceRooms, maxTuples = MAX_
     q`insert into watchbill.tuple_keys (key, tuple) select key, ${seq} from ${table(entries, { key: "text" })} r`,
     ...logTupleEvents("write", [{ keys, body: tuple.body }], id),
   ]);
+}
+
+/** Held until the commit. */
+function lockOn(text: string): Query {
+  return byDialect({ postgres: q`select pg_advisory_xact_lock(hashtextextended(${text}, 0))` });
 }
 
 function* wasDoneBefore(receipt: string): Operation<boolean> {
@@ -73,8 +81,12 @@ export interface LoanRequest {
 }
 
 export function* lendTuple({ loan, pattern, term }: LoanRequest): Operation<string | undefined> {
-  // The lock is a write, so that a repeat too waits for a standby.
-  const [lent] = yield* q<{ body: string }>`select body from watchbill.tuples where loan = ${loan} for update`;
+  const [, [lent]] = yield* together([
+    // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
+    lockOn(loan),
+    // This lock is a write, so that a repeat too waits for a standby.
+    q<{ body: string }>`select body from watchbill.tuples where loan = ${loan} for update`,
+  ]);
   if (lent) return lent.body;
   const [tuple] = yield* findTuples(pattern, { limit: 1, lock: true });
   if (!tuple) return undefined;
@@ -98,6 +110,7 @@ export function* acknowledgeLoan(loan: string): Operation<boolean> {
 }
 
 export function* releaseLoan(loan: string): Operation<void> {
+  yield* lockOn(loan);
   yield* returnTuples(q`loan = ${loan}`);
 }
 

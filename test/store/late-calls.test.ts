@@ -1,0 +1,65 @@
+// A call that has timed out may still commit: its last packet, or its commit, can be on its way.
+import pg from "pg";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { encodeTuple, patternKeys } from "../../src/space/tuple.js";
+import { lendTuple, writeTuple } from "../../src/store/operations/tuples.js";
+import { openStore } from "../support/open-store.js";
+import { newStore, postgresUrl } from "../support/stores.js";
+
+describe.skipIf(!postgresUrl)("while the commit of a first try is under way", () => {
+  const coin = (id) => ({
+    id,
+    space: "default",
+    ...encodeTuple("default", ["coin"]),
+    ttlMs: undefined,
+    replace: undefined,
+  });
+  const pattern = patternKeys("default", ["coin"]);
+  const request = { loan: "loan", pattern, term: { holdMs: 60_000 } };
+
+  /** Gives how many of two coins are to be had in the end. */
+  async function overlap(firstTry, secondTry) {
+    const place = await newStore("postgres");
+    const { database, store } = openStore(place.location);
+    for (const id of ["a", "b"]) await store.writeTuple(coin(id));
+    const slow = new pg.Client(place.location);
+    slow.setTypeParser(pg.types.builtins.INT8, Number);
+    await slow.connect();
+    onTestFinished(() => slow.end());
+    await slow.query("begin");
+    await database.runInside(slow, firstTry);
+    let hasEnded = false;
+    const second = secondTry(store).finally(() => (hasEnded = true));
+    const waiters = "select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+    await expect.poll(async () => hasEnded || (await place.query(waiters)).length > 0).toBe(true);
+    await Promise.all([slow.query("commit"), second]);
+    return (await store.readTuples(pattern, 10)).length;
+  }
+
+  test("a repeated take borrows no second tuple", async () => {
+    expect(
+      await overlap(
+        () => lendTuple(request),
+        (store) => store.lendTuple(request),
+      ),
+    ).toBe(1);
+  });
+
+  test("a take that is given up gives its tuple back", async () => {
+    expect(
+      await overlap(
+        () => lendTuple(request),
+        (store) => store.releaseLoan("loan"),
+      ),
+    ).toBe(2);
+  });
+
+  test("a repeated write succeeds, and makes no second tuple", async () => {
+    expect(
+      await overlap(
+        () => writeTuple(coin("c"), new Map()),
+        (store) => store.writeTuple(coin("c")),
+      ),
+    ).toBe(3);
+  });
+});
