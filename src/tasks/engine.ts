@@ -83,7 +83,10 @@ export class Engine {
       request: { kinds: [...plans.values()], singletons: this.#standbys.map(({ name }) => name) },
       onSurvey: (survey) => {
         this.claimer.learn(survey);
-        for (const standby of this.#standbys) if (survey.vacantSingletons.includes(standby.name)) standby.sawVacancy();
+        // A post that is this node's own counts too: a request that it had given up on may have been granted.
+        const others = survey.heldSingletons.filter((post) => post.owner !== this.owner);
+        for (const standby of this.#standbys)
+          if (!others.some(({ name }) => name === standby.name)) standby.sawVacancy();
       },
     });
     const declared = new Set<string>();

@@ -1,6 +1,6 @@
 import { Alarm } from "../base/alarm.js";
 import { type Cancel, sleep } from "../base/clock.js";
-import { WatchbillError } from "../base/errors.js";
+import { hasCode, WatchbillError } from "../base/errors.js";
 import { type Logger, withFields } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import { abandonOnAbort } from "../resilience/abandon.js";
@@ -113,7 +113,7 @@ export class Standby {
       check();
       if (standDown.signal.aborted || stopping.aborted) return;
       await abandonOnAbort(
-        (async () => this.#singleton.run(this.#contextFor(term, standDown.signal)))(),
+        (async () => this.#singleton.run(this.#contextFor(term, standDown.signal, end)))(),
         overstay.signal,
       );
       if (!standDown.signal.aborted) throw new Error("It returned before it was told to stop.");
@@ -133,7 +133,7 @@ export class Standby {
     }
   }
 
-  #contextFor(term: Term, signal: AbortSignal): SingletonContext {
+  #contextFor(term: Term, signal: AbortSignal, end: (reason: unknown) => void): SingletonContext {
     const { access, context, handlerLogger } = this.#parts;
     return {
       signal,
@@ -146,7 +146,11 @@ export class Standby {
         const timeoutMs = options.timeout === undefined ? undefined : positiveMs(options.timeout, "timeout");
         return (await transact(this.#parts, fn, (body) =>
           access.store.singletonTransaction({ signal, timeoutMs, body }, term),
-        )) as never;
+        ).catch((error) => {
+          // Beats may be fine all the same: a request of this node's own that came late begins a new term.
+          if (hasCode(error, "LEASE_LOST") && error.details.fence === term.fence) end(error);
+          throw error;
+        })) as never;
       },
     };
   }

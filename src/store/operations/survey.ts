@@ -15,7 +15,7 @@ export interface Survey {
   /** When the next tuple or loan runs out. */
   readonly nextTupleAt: number | null;
   readonly hasSignals: number;
-  readonly vacantSingletons: readonly string[];
+  readonly heldSingletons: readonly { readonly name: string; readonly owner: string }[];
 }
 
 export interface SurveyRequest {
@@ -46,7 +46,10 @@ export function* survey({ kinds, singletons }: SurveyRequest): Operation<Survey>
           or ${any(q`from watchbill.lanes where name = r.name and wake_at <= ${NOW} order by wake_at`)} as has_lanes
       from ${table(kinds, { name: "text", version: "int" })} r where not ${isPaused(q`r.name`)}`,
     singletons.length > 0 &&
-      q<{ name: string }>`select name from watchbill.singletons where name ${isIn(singletons)} and owner is not null`,
+      q<{
+        name: string;
+        owner: string;
+      }>`select name, owner from watchbill.singletons where name ${isIn(singletons)} and owner is not null`,
   ]);
   const { nextExpiryAt, nextReturnAt, ...rest } = totals as NonNullable<typeof totals>;
   const nextTupleAt = Math.min(nextExpiryAt ?? Infinity, nextReturnAt ?? Infinity);
@@ -54,7 +57,7 @@ export function* survey({ kinds, singletons }: SurveyRequest): Operation<Survey>
     ...rest,
     names,
     nextTupleAt: nextTupleAt === Infinity ? null : nextTupleAt,
-    vacantSingletons: singletons.filter((name) => !held.some((row) => row.name === name)),
+    heldSingletons: held,
   };
 }
 
