@@ -3,6 +3,8 @@ import { byDialect, type Dialect, literal, NOW, type Operation, one, q, together
 
 /** Which claim takes a waiting task: 0 the plain one, 1 the one for suspects, 2 the one by key. */
 export const ROUTE = "(case when key is not null then 2 when crashes >= 2 then 1 else 0 end)";
+/** The tasks that wait for a time. SQLite uses a partial index only for a query that spells its condition alike. */
+export const TIMED = "state in ('scheduled', 'suspended')";
 /** The tasks that have a say in what their key may start next. */
 export const IN_LANE = "(state = 'waiting' or state = 'running' or (state = 'scheduled' and fence > 0))";
 
@@ -44,7 +46,7 @@ function firstSchema(dialect: Dialect): string[] {
     index("tasks_ready", `tasks (name, ${ROUTE}, rank, seq) where state = 'waiting'`),
     index("tasks_held", "tasks (owner, seq) where state = 'running'"),
     index("tasks_ended", "tasks (name, state, ended_at) where ended_at is not null"),
-    index("tasks_timed", "tasks (run_at) where state = 'scheduled' or state = 'suspended'"),
+    index("tasks_timed", `tasks (run_at) where ${TIMED}`),
     index(
       "tasks_parked",
       `tasks (state, name, seq)

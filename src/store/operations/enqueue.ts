@@ -54,7 +54,7 @@ function* admit(
   mode: { atomic: boolean; mayLock: boolean },
 ): Operation<Verdict[]> {
   const { name, tasks } = request;
-  const coalesceKeys = tasks.flatMap((task) => task.coalesce ?? []);
+  const coalesceKeys = tasks.flatMap((task) => (task.coalesce === undefined ? [] : { key: task.coalesce }));
   const [[store], followUps] = yield* together([
     q<{
       last: number;
@@ -63,8 +63,8 @@ function* admit(
     }>`select ${LAST_SEQ} as last, ${NOW} as now, ${limitOf(request)} as most`,
     coalesceKeys.length > 0 &&
       q<{ key: string }>`
-        select coalesce_key as key from watchbill.tasks
-        where name = ${name} and coalesce_key is not null and coalesce_key ${isIn(coalesceKeys)}`,
+        select r.key from ${table(coalesceKeys, { key: "text" })} r
+        where (select t.seq from watchbill.tasks t where t.name = ${name} and t.coalesce_key = r.key) is not null`,
   ]);
   const known = yield* lookUp(tasks);
   const verdictOn = (task: NewTask): Verdict | undefined => {

@@ -72,8 +72,13 @@ export function* claimFromLanes(
   if (lanes.length === 0) return { tasks: [], again: false };
   const picks = pickInTurns(request, lanes, slots);
   const seqs = picks.map(({ head }) => head.seq);
-  const locked = yield* q<{ seq: number; state: string }>`
-    select seq, state from watchbill.tasks where seq ${isIn(seqs)} for update skip locked`;
+  const [locked] = yield* together([
+    seqs.length > 0 &&
+      q<{
+        seq: number;
+        state: string;
+      }>`select seq, state from watchbill.tasks where seq ${isIn(seqs)} for update skip locked`,
+  ]);
   // Nothing overtakes a task that somebody else is changing just now.
   const free = new Set(locked.filter(({ state }) => state === "waiting").map(({ seq }) => seq));
   const chosen = picks.filter(
@@ -164,8 +169,7 @@ function* saveLanes(name: string, gate: Gate, lanes: readonly Lane[], slotsRanOu
         select ${name}, r.* from ${table(kept, { key: "text", rank: "int", turn: "int", wakeAt: "int", starts: "text" })} r
         where true on conflict (name, key) do update
         set rank = excluded.rank, turn = excluded.turn, wake_at = excluded.wake_at, starts = excluded.starts`,
-    dropped.length > 0 &&
-      q`delete from watchbill.lanes where name = ${name} and key ${isIn(dropped.map(({ key }) => key))}`,
+    ...dropped.map(({ key }) => q`delete from watchbill.lanes where name = ${name} and key = ${key}`),
   ]);
   return updates.filter((lane) => lane.turn === null).length;
 }

@@ -1,5 +1,6 @@
 import type { Hold, Wanted } from "../contract.js";
-import { andCommit, isIn, NOW, type Operation, type Query, q, table } from "../query.js";
+import { andCommit, isIn, literal, NOW, type Operation, type Query, q, table } from "../query.js";
+import { TIMED } from "../schema.js";
 import { isPaused, PLAIN, SUSPECT } from "./claim.js";
 
 export interface Survey {
@@ -33,7 +34,7 @@ export function* survey({ kinds, singletons }: SurveyRequest): Operation<Survey>
   const [[totals], names, held] = yield* andCommit([
     q<Pick<Survey, "now" | "nextTaskAt" | "hasSignals"> & { nextExpiryAt: number | null; nextReturnAt: number | null }>`
       select ${NOW} as now,
-        (select min(run_at) from watchbill.tasks where state = 'scheduled' or state = 'suspended') as next_task_at,
+        (select run_at from watchbill.tasks where ${literal(TIMED)} and run_at is not null order by run_at limit 1) as next_task_at,
         (select expires_at from watchbill.tuples where expires_at is not null and coalesce(loan, '') = ''
           order by expires_at limit 1) as next_expiry_at,
         (select min(loan_until) from watchbill.tuples where loan_until is not null) as next_return_at,

@@ -1,5 +1,6 @@
 import type { Hold, Outcome, TupleKeys } from "../contract.js";
-import { isIn, NOW, type Operation, q, table, together } from "../query.js";
+import { isIn, literal, NOW, type Operation, q, table, together } from "../query.js";
+import { TIMED } from "../schema.js";
 import { announceWork, type Keyed, namesOf, signal } from "./notices.js";
 import { orderTupleEvents, readEnd } from "./tuple-events.js";
 import { findTuples, fromStoredKeys, matches, rarestKey, toStoredKeys } from "./tuple-index.js";
@@ -9,6 +10,9 @@ import { findTuples, fromStoredKeys, matches, rarestKey, toStoredKeys } from "./
 // the look that follows its signal sees both.
 
 const BATCH = 1000;
+// Spelt so that they match no partial index, which a planner might read whole in place of a look-up by key.
+const IS_ASLEEP = q`state || '' in ('scheduled', 'suspended')`;
+const IS_JOIN = q`child + 0 > 0`;
 
 export function* beginWaits(outcomes: readonly Extract<Outcome, { kind: "suspended" }>[]): Operation<void> {
   const waiting = outcomes.filter(({ waits }) => waits.length > 0);
@@ -43,7 +47,7 @@ export interface Woken {
 /** Makes due tasks ready: retries, delays, and waits that are over or timed out. */
 export function* wakeDue(): Operation<Woken> {
   const due = yield* q<{ seq: number }>`
-    select seq from watchbill.tasks where (state = 'scheduled' or state = 'suspended') and run_at <= ${NOW}
+    select seq from watchbill.tasks where ${literal(TIMED)} and run_at <= ${NOW}
     order by run_at limit ${BATCH} for update skip locked`;
   return { names: yield* makeReady(due.map(({ seq }) => seq)), again: due.length === BATCH };
 }
@@ -80,7 +84,7 @@ function* joinsThatAreOver(ended: number[], suspended: number[]): Operation<numb
   const released = yield* together(
     [
       ended.length > 0 && q`child ${isIn(ended)}`,
-      suspended.length > 0 && q`task ${isIn(suspended)} and child + 0 > 0`,
+      suspended.length > 0 && q`task ${isIn(suspended)} and ${IS_JOIN}`,
     ].map(
       (which) =>
         which &&
@@ -125,7 +129,7 @@ function* makeReady(seqs: readonly number[]): Operation<string[]> {
   if (seqs.length === 0) return [];
   const woken = yield* q<Keyed & { seq: number }>`
     update watchbill.tasks set state = 'waiting', run_at = case when run_at < ${NOW} then run_at else ${NOW} end
-    where seq ${isIn(seqs)} and state || '' in ('scheduled', 'suspended') returning seq, name, key`;
+    where seq ${isIn(seqs)} and ${IS_ASLEEP} returning seq, name, key`;
   yield* together([endWaits(woken), ...announceWork(woken)]);
   return namesOf(woken);
 }
@@ -138,6 +142,6 @@ export function endWaits(tasks: readonly { readonly seq: number }[]) {
 export function* wakeEarly({ seq, fence }: Hold, lingerMs: number): Operation<void> {
   const still = yield* q`
     update watchbill.tasks set linger_ms = ${lingerMs}
-    where seq = ${seq} and fence = ${fence} and state || '' in ('scheduled', 'suspended') returning seq`;
+    where seq = ${seq} and fence = ${fence} and ${IS_ASLEEP} returning seq`;
   if (still.length > 0) yield* makeReady([seq]);
 }
