@@ -130,6 +130,16 @@ describe.skipIf(!postgresUrl).concurrent("connections to PostgreSQL", () => {
     expect(await node.result((await node.enqueue(tidy)).id, { timeout: "20s" })).toBe("done");
   });
 
+  test("are probed by the server, so that a dead machine's go within a minute", async ({ expect, onTestFinished }) => {
+    const store = await newStore("postgres", onTestFinished);
+    const ask = task("ask", (_, run) =>
+      run.transaction("ask", (tx) => tx.sql`select setting from pg_settings where name like 'tcp_keep%' order by name`),
+    );
+    const node = await startNode(store, { tasks: [ask] }, onTestFinished);
+    const [count, idle, interval] = (await node.result((await node.enqueue(ask)).id)).map(({ setting }) => +setting);
+    expect(idle + count * interval).toBe(60);
+  });
+
   test("outlive a query_timeout in the URL", async ({ expect, onTestFinished }) => {
     const store = await newStore("postgres", onTestFinished);
     const patient = task("patient", (_, run) =>

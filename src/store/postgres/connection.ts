@@ -11,8 +11,13 @@ const GOODBYE_MS = 1000;
 const SECOND_LOOK_MS = 100;
 const MAX_PREPARED = 300;
 
+// A pooler makes up the process id that it gives at start-up. With none between us, the server can probe for this
+// machine: by default it would keep a dead one's connections, and the locks of a half-sent request, for two hours.
 const GREETING = `
-  select pg_backend_pid() as pid, current_setting('transaction_read_only') as read_only,
+  select pg_backend_pid() <> $1 as pooled,
+    case when pg_backend_pid() = $1 then set_config('tcp_keepalives_idle', '30', false)
+      || set_config('tcp_keepalives_interval', '5', false) || set_config('tcp_keepalives_count', '6', false) end,
+    current_setting('transaction_read_only') as read_only,
     current_setting('server_encoding') as encoding,
     current_setting('server_version_num')::integer >= 140000 and version() like '%linux%' as checks_for_close`;
 
@@ -58,14 +63,14 @@ export class Connection {
     } finally {
       cancel();
     }
-    const [rows] = await this.send([{ text: GREETING, values: [], columnOf: ownColumn }], CONNECT_MS).catch((error) => {
+    const values = [String((this.client as Client & { processID: number }).processID)];
+    const [rows] = await this.send([{ text: GREETING, values, columnOf: ownColumn }], CONNECT_MS).catch((error) => {
       throw this.destroy(error);
     });
     if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
     if (rows[0].encoding !== "UTF8") throw this.destroy(wrongEncoding(rows[0].encoding as string));
     this.checksForClose = rows[0].checksForClose === 1;
-    // A pooler makes up the process id that it gives at start-up.
-    this.pooled = rows[0].pid !== (this.client as Client & { processID: number }).processID;
+    this.pooled = rows[0].pooled !== 0;
   }
 
   /** The name under which to keep a statement prepared, where that is possible. */
