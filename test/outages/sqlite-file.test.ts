@@ -1,4 +1,5 @@
-import { statfsSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { copyFileSync, statfsSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -47,6 +48,25 @@ describe("a SQLite file where locks do not hold", () => {
     });
     await store.query("update watchbill.nodes set beat_at = 0");
     expect((await startNode(store)).id).toMatch(/^node-/);
+  });
+
+  test("is refused a transaction from a second copy of SQLite in the same process", async () => {
+    const store = await newStore("sqlite");
+    const nativeBinding = join(tempFolder(), "copy.node");
+    copyFileSync(
+      createRequire(import.meta.url).resolve("better-sqlite3/build/Release/better_sqlite3.node"),
+      nativeBinding,
+    );
+    const client = connectClient(store);
+    await client.counts();
+    const enqueueThrough = (options) => {
+      const tx = new Sqlite(store.location, options);
+      onTestFinished(() => void tx.close());
+      return tx.transaction(() => void client.enqueue("job", 1, { tx }))();
+    };
+    enqueueThrough({});
+    expect(() => enqueueThrough({ nativeBinding })).toThrow(/Two copies of SQLite in one process/);
+    expect(await client.counts()).toMatchObject({ waiting: 1 });
   });
 });
 

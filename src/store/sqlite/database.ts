@@ -14,7 +14,7 @@ import {
   type TransactionPlan,
   unavailable,
 } from "../database.js";
-import { type Operation, type Query, type Row, runAsync, runSync } from "../query.js";
+import { type Operation, type Query, q, type Row, runAsync, runSync } from "../query.js";
 import { MIGRATIONS, migrate, needsMigration, readFormat } from "../schema.js";
 import { refuseTransactionControl } from "../statements.js";
 import {
@@ -219,7 +219,27 @@ export class SqliteDatabase implements Database {
       if (!this.#options.migrate) throw needsMigration(this.location, format);
       yield* migrate(this);
     }
+    if (this.#isReady && !this.#inMemory && insideTransaction.current !== this.location) yield* this.#checkLocks();
     return yield* operation();
+  }
+
+  /** A file's locks belong to the process, so two copies of SQLite in one process write over each other's commits. */
+  *#checkLocks(): Operation<void> {
+    yield* q`delete from watchbill.settings where false`;
+    const { writer } = this.#open;
+    try {
+      writer.executeOwn("begin immediate");
+    } catch (error) {
+      if (codeOf(error).startsWith("SQLITE_BUSY")) return;
+      throw this.#toStoreError(error);
+    }
+    writer.executeOwn("rollback");
+    throw new WatchbillError("STORE_UNSAFE", {
+      message: `This transaction does not hold the write lock of ${this.location}, so nothing was written.`,
+      remedy:
+        "Open the same file with the same copy of better-sqlite3 as Watchbill: `npm ls better-sqlite3` must show " +
+        "one version. Two copies of SQLite in one process corrupt a file that they share.",
+    });
   }
 
   async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
