@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { VERSION } from "../base/version.js";
 import { dashboardCommand } from "./commands/dashboard.js";
 import { demoCommand } from "./commands/demo.js";
+import { doctorCommand } from "./commands/doctor.js";
 import { enqueueCommand } from "./commands/enqueue.js";
 import { listCommand } from "./commands/list.js";
 import { membersCommand } from "./commands/members.js";
@@ -18,7 +19,7 @@ import { EXIT, Failure, fitToPrint, printError } from "./errors.js";
 
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
-  "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand],
+  "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand, doctorCommand],
   "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, spaceCommand, migrateCommand],
   "Try it out:": [demoCommand, simulateCommand],
 };

@@ -18,7 +18,7 @@ const cut = (text: string, length: number): string => (text.length > length ? `$
 /** As Node prints it, which tells a Date, a BigInt or a Map from what JSON would make of them. */
 function show(value: unknown): string {
   const limits = { depth: 20, maxArrayLength: 500, maxStringLength: LENGTHS.value };
-  return cut(inspect(value, { ...limits, breakLength: 60 }), LENGTHS.value);
+  return cut(inspect(value, { ...limits, breakLength: 42 }), LENGTHS.value);
 }
 
 function showInLine(encoded: string): string {

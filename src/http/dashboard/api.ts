@@ -61,8 +61,8 @@ export interface Live<Answer> {
   readonly failure?: Failure | undefined;
 }
 
-/** Keeps an answer fresh for as long as the tab is in view. */
-export function useLive<Answer>(resource: string, params: Params = {}, everyMs = POLL_MS): Live<Answer> {
+/** Keeps an answer fresh for as long as the tab is in view, except while something matches `holdWhile`. */
+export function useLive<Answer>(resource: string, params: Params = {}, everyMs = POLL_MS, holdWhile?: string): Live<Answer> {
   const path = resource + toQuery(params);
   const [live, setLive] = useState<Live<Answer> & { path: string }>({ path });
   useEffect(() => {
@@ -77,7 +77,11 @@ export function useLive<Answer>(resource: string, params: Params = {}, everyMs =
       );
       if (turn !== latest) return;
       setLive((before) => ({ ...(before.path === path ? before : {}), ...news, path }));
-      if (!document.hidden) timer = window.setTimeout(refresh, everyMs);
+      if (!document.hidden) timer = window.setTimeout(tick, everyMs);
+    }
+    function tick(): void {
+      if (holdWhile && document.querySelector(holdWhile)) timer = window.setTimeout(tick, everyMs);
+      else refresh();
     }
     const refresh = (): void => void poll();
     const leaving = new AbortController();
@@ -89,6 +93,6 @@ export function useLive<Answer>(resource: string, params: Params = {}, everyMs =
       leaving.abort();
       clearTimeout(timer);
     };
-  }, [path, everyMs]);
+  }, [path, everyMs, holdWhile]);
   return live.path === path ? live : {};
 }

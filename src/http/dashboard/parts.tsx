@@ -26,8 +26,8 @@ export const State = ({ state }: { state: TaskState }) => <Badge tone={STATE_TON
 export const None = () => <span class="faint">–</span>;
 
 export const TaskLink = ({ id }: { id: string }) => (
-  <a class="mono clip" href={link("task", { id })} title={id}>
-    {id}
+  <a class="mono clip tail" href={link("task", { id })} title={id}>
+    <bdi>{id}</bdi>
   </a>
 );
 

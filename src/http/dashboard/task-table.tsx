@@ -52,10 +52,13 @@ interface TaskTableProps {
   readonly order: string;
 }
 
+/** Rows that moved now would put another task under the click. */
+const AIMING = "tbody :is(a, button):hover, tbody :focus-visible";
+
 /** One page of tasks, with the way to the next. */
 export function TaskTable({ page, filter, columns, empty, order }: TaskTableProps) {
   const { name, state, key, cursor: from } = filter;
-  const live = useLive<TaskLines>("tasks", { name, state, key, cursor: from }, 2000);
+  const live = useLive<TaskLines>("tasks", { name, state, key, cursor: from }, 2000, AIMING);
   const searching = <Empty title="None among this key's latest 10,000">The next page looks further back.</Empty>;
   return (
     <Loaded live={live}>

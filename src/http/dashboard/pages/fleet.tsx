@@ -62,10 +62,10 @@ function nodeColumns(now: number): Column<NodeView>[] {
       cell: ({ beatAt }) => `${(Math.max(0, now - beatAt) / 1000).toFixed(1)}s ago`,
     },
     { title: "Up for", class: "number minor", cell: ({ joinedAt }) => duration(Math.max(0, now - joinedAt)) },
-    { title: "Version", class: "minor", cell: ({ gossip }) => gossip?.report?.version },
+    { title: "Version", class: "number minor", cell: ({ gossip }) => gossip?.report?.version },
     {
       title: "Serves",
-      class: "minor",
+      class: "number minor",
       cell: ({ serves }) => <span title={serves.join(", ")}>{plural(serves.length, "name")}</span>,
     },
   ];

@@ -1,0 +1,56 @@
+import { formatDuration } from "../../base/duration.js";
+import { hasCode, WatchbillError } from "../../base/errors.js";
+import { Census } from "../../http/census.js";
+import { clockSkew, storeFailure } from "../../http/problems.js";
+import { measureStore } from "../../http/vitals.js";
+import { openClient } from "../../node/connect.js";
+import type { StoreAccess } from "../../store/access.js";
+import { MIGRATIONS } from "../../store/schema.js";
+import { type Finding, fail, judged, ok } from "./finding.js";
+import { checkGossip, checkNames, checkNodes } from "./fleet.js";
+import { checkPostgres, type Route } from "./postgres.js";
+import { checkSqlite } from "./sqlite.js";
+
+const SLOW_MS = 50;
+
+/** Runs every check that applies. It changes nothing, and creates no store. */
+export async function examine(route: Route): Promise<{ store: string; findings: Finding[] }> {
+  const { access } = openClient({ store: route.store, migrate: false });
+  const findings: Finding[] = [];
+  try {
+    await access.store.ready();
+    await checkAll(access, route, findings);
+  } catch (error) {
+    if (!(error instanceof WatchbillError)) throw error;
+    findings.push(fail(checkBehind(error), storeFailure(error)));
+  } finally {
+    await access.stop();
+  }
+  return { store: access.store.location, findings };
+}
+
+/** What would keep a node from starting has failed here in the same way. */
+function checkBehind(error: WatchbillError): string {
+  if (hasCode(error, "STORE_MISSING", "STORE_TOO_NEW")) return "schema";
+  return hasCode(error, "STORE_UNSAFE") ? "disk" : "store";
+}
+
+/** Findings are added as they come, so that a store which fails halfway does not take them along. */
+async function checkAll(access: StoreAccess, route: Route, findings: Finding[]): Promise<void> {
+  const vitals = await measureStore(access);
+  const answer = `It answers in ${vitals.responseMs < 1 ? "under 1ms" : formatDuration(vitals.responseMs)}.`;
+  const isFar = access.store.dialect === "postgres" && vitals.responseMs > SLOW_MS;
+  const slow = { message: `${answer} Every step waits that long.`, remedy: "Run the nodes in the database's region." };
+  findings.push(
+    judged("store", isFar ? slow : undefined, answer),
+    ok("schema", `This version of Watchbill can use it (format ${MIGRATIONS.length}).`),
+    judged("clock", clockSkew(vitals), "This machine agrees with the store."),
+  );
+  const count = await new Census(access).read();
+  findings.push(
+    ...(access.store.dialect === "sqlite" ? await checkSqlite(access, vitals) : await checkPostgres(access, vitals, route)),
+    checkNodes(count.fleet),
+    checkNames(count),
+  );
+  findings.push(await checkGossip(access, count.fleet));
+}

@@ -1,0 +1,112 @@
+import { deferred } from "../../base/deferred.js";
+import { randomText } from "../../base/random.js";
+import { NODE_CONNECTIONS, oldSnapshot, tooFewConnections } from "../../http/problems.js";
+import type { StoreVitals } from "../../http/vitals.js";
+import { openStore } from "../../node/connect.js";
+import type { StoreAccess } from "../../store/access.js";
+import type { ConnectionRoom, ServerSettings } from "../../store/operations/vitals.js";
+import { plural } from "../text.js";
+import { type Finding, fail, judged, ok, warn } from "./finding.js";
+
+/** How the nodes reach the store. */
+export interface Route {
+  readonly store?: string | undefined;
+  readonly directStore?: string | undefined;
+}
+
+const LISTEN = { everyMs: 100, forMs: 3000 } as const;
+const USE_DIRECT = "Give the nodes `directStore`, a URL past the pooler, and check it with `--direct-store`.";
+
+export async function checkPostgres(access: StoreAccess, vitals: StoreVitals, route: Route): Promise<Finding[]> {
+  const settings = (await access.store.readServerSettings()) as ServerSettings;
+  const { pooled } = await access.store.route();
+  return [
+    checkDurability(settings),
+    checkReplication(settings),
+    checkPooler(pooled, route),
+    await checkListen(access, route),
+    checkConnections(vitals.connections as ConnectionRoom, pooled),
+    judged("vacuum", settings.autovacuum === "on" ? oldSnapshot(vitals) : NO_VACUUM, "No old snapshot holds it back."),
+  ];
+}
+
+const NO_VACUUM = {
+  message: "`autovacuum` is off. Every task leaves dead rows behind, and claims slow down as they pile up.",
+  remedy: "Turn `autovacuum` on.",
+};
+
+function checkDurability({ fsync, fullPageWrites }: ServerSettings): Finding {
+  if (fsync !== "on") {
+    return fail("durability", {
+      message: "`fsync` is off. A power cut can lose acknowledged tasks, and corrupt the database.",
+      remedy: "Turn `fsync` on, unless this database is disposable.",
+    });
+  }
+  const torn = {
+    message: "`full_page_writes` is off. A power cut can leave half-written pages.",
+    remedy: "Turn it on, unless the storage writes whole pages atomically, as ZFS does.",
+  };
+  return judged("durability", fullPageWrites === "on" ? undefined : torn, "Commits are flushed to disk.");
+}
+
+function checkReplication({ standbys, synchronousStandbyNames, synchronousCommit }: ServerSettings): Finding {
+  if (synchronousStandbyNames === "" && standbys === 0) return ok("replication", "No standby is connected.");
+  // Watchbill raises `off` to `on` in its own transactions, and leaves any other setting alone.
+  if (synchronousStandbyNames === "" || synchronousCommit === "local") {
+    return warn("replication", {
+      message: "Replication is asynchronous. A failover can lose acknowledged tasks, and run recorded steps again.",
+      remedy: "Name the standby in `synchronous_standby_names`, and set `synchronous_commit` to `on`.",
+    });
+  }
+  const absent = {
+    message: "Commits wait for a synchronous standby, and no physical one is connected.",
+    remedy: "Bring the standby back, or clear `synchronous_standby_names`.",
+  };
+  return judged("replication", standbys === 0 ? absent : undefined, "Commits wait for a standby.");
+}
+
+function checkPooler(pooled: boolean, { directStore }: Route): Finding {
+  if (!pooled) return ok("pooler", "There is none in between.");
+  if (directStore !== undefined) return ok("pooler", "There is one in between, and `directStore` is given.");
+  return warn("pooler", {
+    message:
+      "There is one in between. Tasks run, but beats may queue behind other clients, and a crash on another machine takes seconds to notice.",
+    remedy: USE_DIRECT,
+  });
+}
+
+/** Listens on one connection and notifies on another: through a pooler, a connection hears itself and nobody else. */
+async function checkListen({ store, clock, random }: StoreAccess, route: Route): Promise<Finding> {
+  const name = `doctor:${randomText(random, 10)}`;
+  const { store: listener } = openStore({ store: route.store, migrate: false }, route.directStore);
+  const heard = deferred<boolean>();
+  listener.listen((hint) => hint.kind === "work" && hint.name === name && heard.resolve(true));
+  try {
+    for (let waitedMs = 0; waitedMs < LISTEN.forMs; waitedMs += LISTEN.everyMs) {
+      await store.sendTestHint(name);
+      const pause = new Promise((resolve) => clock.after(LISTEN.everyMs, () => resolve(false)));
+      if (await Promise.race([heard.promise, pause])) return ok("listen", "Notifications arrive.");
+    }
+  } finally {
+    await listener.close();
+  }
+  return warn("listen", {
+    message: "Notifications do not arrive. A task that a plain client enqueues may wait up to 1 s for the next poll.",
+    remedy: route.directStore ? "Check that `directStore` reaches the same database, with no pooler in between." : USE_DIRECT,
+  });
+}
+
+function checkConnections(found: ConnectionRoom, pooled: boolean): Finding {
+  const { steady, peak } = NODE_CONNECTIONS;
+  // With no node running, the question is whether the first will fit.
+  const room = { ...found, nodes: Math.max(found.nodes, pooled ? 0 : 1) };
+  const always = tooFewConnections(room, steady);
+  if (always) return fail("connections", always);
+  const atPeak = tooFewConnections(room, peak);
+  const fit = plural(Math.floor((room.limit - room.others) / peak), "node");
+  return judged(
+    "connections",
+    atPeak && { ...atPeak, message: `With many \`run.transaction\` calls at once: ${atPeak.message}` },
+    `PostgreSQL allows ${room.limit}: room for ${fit} at ${peak} each.`,
+  );
+}
