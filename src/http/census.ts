@@ -37,19 +37,28 @@ export interface Count {
 export const total = (queues: readonly Queue[], of: (queue: Queue) => number): number =>
   queues.reduce((sum, queue) => sum + of(queue), 0);
 
-const FRESH_MS = 2000;
+/** Just under the time between a tab's requests. */
+const FRESH_MS = 1900;
 /** Every reading counts this far. What is larger is counted apart, in the background, as the budget allows. */
 const QUICK_CAP = 1000;
 const DEEP_CAP = 1_000_000;
 /** How many index entries a second a census may read, for each of the two kinds of count. */
 const ROWS_PER_MS = 50;
+/** Beyond this, a backlog would be counted too seldom to see it grow. */
+const MAX_SHARES = 10;
+/** Longer than any monitor leaves between scrapes. */
+const WANTED_MS = 300_000;
 /** A backlog's size is news. How many finished tasks are kept is not. */
 const URGENCY = { waiting: 8, dead: 4, scheduled: 2, suspended: 2, done: 1, cancelled: 1 } as const;
 /** A task's end is stamped before it commits. */
 const COMMIT_LAG_MS = 250;
-const RATE = { overMs: 5000, longestMs: 60_000, cap: 10_000 } as const;
+const RATE = { overMs: 10_000, longestMs: 60_000, cap: 10_000 } as const;
 /** SQLite reads on the node's own thread, so other work gets a turn between batches. */
 const NAMES_PER_CALL = 10;
+
+/** Known only to be large, because its turn to be counted has not come. */
+export const isUncounted = ({ counts, capped }: Queue, state: TaskState): boolean =>
+  capped.includes(state) && counts[state] === QUICK_CAP;
 
 interface LargeCount {
   readonly name: string;
@@ -66,7 +75,8 @@ export class Census {
   #large = new Map<string, LargeCount>();
   #freshMs = FRESH_MS;
   #last: Count | undefined;
-  #isWatched = false;
+  /** When a person last looked, and when anybody last wanted more than the backlog. */
+  readonly #askedAt = { byPerson: -Infinity, forAll: -Infinity };
   /** The time that deep counts have used up runs until then. */
   #deepFreeAt = -Infinity;
   #isDeepening = false;
@@ -80,15 +90,25 @@ export class Census {
     this.#listeners.push(listener);
   }
 
-  /** For monitors, which may ask every node. The nodes split one budget for large counts between them. */
+  /** Of the large counts, only the backlog's are kept up. */
   read(): Promise<Count> {
     return this.#shared.get(this.#freshMs);
   }
 
+  /** A monitor may ask every node, so the nodes split one budget for large counts between them. */
+  readAll(): Promise<Count> {
+    this.#askedAt.forAll = this.#access.clock.now();
+    return this.read();
+  }
+
   /** For a person, who gets the whole budget, and sees at once what they have just changed. */
   watch({ changed = false } = {}): Promise<Count> {
-    this.#isWatched = true;
+    this.#askedAt.byPerson = this.#askedAt.forAll = this.#access.clock.now();
     return this.#shared.get(changed ? 0 : this.#freshMs);
+  }
+
+  #isWanted(state: IndexedState): boolean {
+    return state === "waiting" || state === "scheduled" || this.#access.clock.now() - this.#askedAt.forAll < WANTED_MS;
   }
 
   async #count(): Promise<Count> {
@@ -140,7 +160,8 @@ export class Census {
     for (const { name, counts } of tallies) {
       for (const state of INDEXED_STATES.filter((state) => counts[state] === QUICK_CAP)) {
         const key = `${state} ${name}`;
-        this.#large.set(key, before.get(key) ?? { name, state, tasks: QUICK_CAP, countedAt: -Infinity });
+        const known = this.#isWanted(state) ? before.get(key) : undefined;
+        this.#large.set(key, known ?? { name, state, tasks: QUICK_CAP, countedAt: -Infinity });
       }
     }
   }
@@ -157,15 +178,16 @@ export class Census {
 
   async #deepen(nodes: number): Promise<void> {
     const { store, clock } = this.#access;
-    const rowsPerMs = ROWS_PER_MS / (this.#isWatched ? 1 : Math.max(1, nodes));
     const now = clock.now();
+    const isWatched = now - this.#askedAt.byPerson < 2 * FRESH_MS;
+    const rowsPerMs = ROWS_PER_MS / (isWatched ? 1 : Math.min(MAX_SHARES, Math.max(1, nodes)));
     // What has never been counted comes first, by its urgency alone.
     const claim = ({ state, countedAt }: LargeCount): number => URGENCY[state] * Math.min(now - countedAt, 2 ** 40);
-    this.#isWatched = false;
+    const wanted = [...this.#large.values()].filter(({ state }) => this.#isWanted(state));
     this.#deepFreeAt = Math.max(this.#deepFreeAt, now - FRESH_MS);
-    for (const large of [...this.#large.values()].sort((a, b) => claim(b) - claim(a))) {
-      // A first count is made on credit: until then the figure is of little use.
-      if (this.#deepFreeAt > now && large.countedAt > -Infinity) return;
+    for (const large of wanted.sort((a, b) => claim(b) - claim(a))) {
+      // A person gets each first count on credit: until then the figure is of little use.
+      if (this.#deepFreeAt > now && !(isWatched && large.countedAt === -Infinity)) return;
       await sleep(clock, 0);
       large.tasks = await store.countState(large.name, large.state, DEEP_CAP);
       large.countedAt = clock.now();

@@ -15,7 +15,8 @@ export type HealthCheck = (context: { readonly signal: AbortSignal }) => unknown
 
 /** What holds for the whole fleet. It is missing while the store does not answer. */
 export interface FleetHealth {
-  readonly backlog: { readonly waiting: number; readonly oldestWaitMs: number } | undefined;
+  /** `capped` says that more are waiting than were counted. */
+  readonly backlog: { readonly waiting: number; readonly capped: boolean; readonly oldestWaitMs: number } | undefined;
   readonly throughput: { readonly donePerSecond: number; readonly deadPerSecond: number } | undefined;
   readonly store: {
     readonly responseMs: number | undefined;
@@ -68,6 +69,7 @@ export function fleetHealth({ count, vitals }: Outlook): FleetHealth {
   return {
     backlog: queues && {
       waiting: total(queues, ({ counts }) => counts.waiting),
+      capped: queues.some(({ capped }) => capped.includes("waiting")),
       oldestWaitMs: Math.max(0, ...queues.map(({ oldestWaitMs }) => oldestWaitMs)),
     },
     throughput: queues && {

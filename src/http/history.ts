@@ -1,5 +1,5 @@
 import type { Charts, Measure } from "./api-types.js";
-import type { Count } from "./census.js";
+import { type Count, isUncounted } from "./census.js";
 
 type Point = Readonly<Record<Measure, number>>;
 
@@ -24,9 +24,10 @@ export class History {
   add({ at, queues, fleet }: Count): void {
     const points = queues
       .filter(({ counts, donePerSecond }) => counts.waiting + donePerSecond > 0)
-      .map(({ name, counts, capped, donePerSecond, oldestWaitMs }) => {
-        // A backlog that is still being counted would show as a cliff.
-        const backlog = capped.includes("waiting") && counts.waiting < 1e6 ? NaN : counts.waiting;
+      .map((queue) => {
+        const { name, counts, donePerSecond, oldestWaitMs } = queue;
+        // A backlog that was there before the first count would seem to have just arrived.
+        const backlog = this.#samples.length === 0 && isUncounted(queue, "waiting") ? NaN : counts.waiting;
         return [name, { throughput: Number(donePerSecond.toPrecision(3)), backlog, oldestWaitMs }] as const;
       });
     let keptAt = -Infinity;

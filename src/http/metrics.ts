@@ -3,7 +3,7 @@ import type { Emitter } from "../base/emitter.js";
 import { LEVELS } from "../resilience/degradation.js";
 import { TASK_STATES } from "../store/contract.js";
 import type { NodeEvents } from "../tasks/events.js";
-import type { Queue } from "./census.js";
+import { isUncounted, type Queue } from "./census.js";
 import type { OwnHealth } from "./health.js";
 import type { Outlook } from "./monitor.js";
 
@@ -118,8 +118,10 @@ export async function renderMetrics(own: readonly Series[], { count, vitals, pro
   const queues = count?.queues ?? [];
   const byName = (read: (queue: Queue) => number | undefined): Reading[] =>
     queues.map((queue) => [{ task: queue.name }, read(queue)]);
-  const byState = queues.flatMap(({ name, counts }) =>
-    TASK_STATES.map((state): Reading => [{ task: name, state }, counts[state]]),
+  const byState = queues.flatMap((queue) =>
+    TASK_STATES.map(
+      (state): Reading => [{ task: queue.name, state }, isUncounted(queue, state) ? undefined : queue.counts[state]],
+    ),
   );
   const snapshot = vitals?.connections && (vitals.oldestSnapshot ?? { transactionsBehind: 0 });
   const shared = await gauges([

@@ -39,10 +39,10 @@ export class Monitor {
   }
 
   /** Never rejects: a store that fails is one of the problems. */
-  async outlook(): Promise<Outlook> {
+  async outlook(reading: "read" | "readAll" = "read"): Promise<Outlook> {
     try {
       return await this.promptly(async () => {
-        const [count, vitals] = [await this.census.read(), await this.vitals()];
+        const [count, vitals] = [await this.census[reading](), await this.vitals()];
         return { count, vitals, problems: this.problemsIn(count, vitals) };
       });
     } catch (error) {

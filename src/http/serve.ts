@@ -39,7 +39,7 @@ export async function serve(subject: Subject, { host, port, token }: HttpSetting
       return c.json(health, health.ready ? 200 : 503);
     })
     .get("/metrics", async (c) => {
-      const [own, outlook] = await Promise.all([subject.metrics(), monitor.outlook()]);
+      const [own, outlook] = await Promise.all([subject.metrics(), monitor.outlook("readAll")]);
       return c.text(await renderMetrics(own, outlook), 200, { "content-type": METRICS_TYPE });
     });
   // An orchestrator's probes come by IP address and without a token, and learn one bit.

@@ -30,17 +30,18 @@ export async function serveFleet({ http, ask, ...connection }: FleetServerOption
   const stopReading = async (): Promise<void> => {
     await Promise.all([gossip.stop(), access.stop()]);
   };
-  const reach = new Shared(access.clock, () =>
-    monitor.promptly(() => access.store.readClock()).then(Boolean, () => false),
-  );
 
-  async function probe(): Promise<Probe> {
-    if (!ask) return { live: true, ready: await reach.get(PROBE_FRESH_MS) };
+  async function sound(): Promise<Probe> {
+    if (!ask)
+      return { live: true, ready: await monitor.promptly(() => access.store.readClock()).then(Boolean, () => false) };
     // A worker that is silent is being replaced already.
     const workers = (await ask("probe")) as (Probe | undefined)[];
     return { live: workers.every((worker) => worker?.live ?? true), ready: workers.some((worker) => worker?.ready) };
   }
 
+  // Anybody may probe, so probes share their work.
+  const soundings = new Shared(access.clock, sound);
+  const probe = (): Promise<Probe> => soundings.get(PROBE_FRESH_MS);
   const subject: Subject = {
     client,
     monitor,

@@ -62,7 +62,12 @@ export interface Live<Answer> {
 }
 
 /** Keeps an answer fresh for as long as the tab is in view, except while something matches `holdWhile`. */
-export function useLive<Answer>(resource: string, params: Params = {}, everyMs = POLL_MS, holdWhile?: string): Live<Answer> {
+export function useLive<Answer>(
+  resource: string,
+  params: Params = {},
+  everyMs = POLL_MS,
+  holdWhile?: string,
+): Live<Answer> {
   const path = resource + toQuery(params);
   const [live, setLive] = useState<Live<Answer> & { path: string }>({ path });
   useEffect(() => {

@@ -30,7 +30,7 @@ export function Chart(props: ChartProps) {
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<Plot | undefined>(undefined);
   const latest = useRef(props);
-  const [pointer, setPointer] = useState<{ index: number; isLeft: boolean } | undefined>(undefined);
+  const [pointer, setPointer] = useState<number | undefined>(undefined);
   latest.current = props;
 
   // A canvas takes its colours when it is drawn, and a plot its series when it is made.
@@ -50,18 +50,18 @@ export function Chart(props: ChartProps) {
   }, [JSON.stringify(charts.series.map(({ name }) => name))]);
   useEffect(() => plot.current?.setData(dataOf(props)), [charts]);
 
-  const at = pointer && charts.times[pointer.index];
+  const at = charts.times[pointer ?? -1];
   return (
     <div class="chart">
       <div ref={box} role="img" aria-label={`${label} over time. The table below has the present figures.`} />
-      {pointer && at && (
-        <div class={pointer.isLeft ? "tip right" : "tip left"}>
+      {at && (
+        <div class="tip">
           <strong>{clockTime(at, true)}</strong>
           {charts.series.map((series, index) => (
             <div>
               <Swatch colour={colourOf(charts, index)} />
               <span class="clip">{series.name ?? "others"}</span>
-              <b>{format(series[measure][pointer.index] ?? 0)}</b>
+              <b>{format(series[measure][pointer as number] ?? 0)}</b>
             </div>
           ))}
         </div>
@@ -73,11 +73,7 @@ export function Chart(props: ChartProps) {
 const dataOf = ({ charts, measure }: ChartProps) =>
   [charts.times, ...charts.series.map((series) => series[measure])] as unknown as Plot.AlignedData;
 
-function createPlot(
-  element: HTMLElement,
-  props: () => ChartProps,
-  onPoint: (pointer: { index: number; isLeft: boolean } | undefined) => void,
-): Plot {
+function createPlot(element: HTMLElement, props: () => ChartProps, onPoint: (index: number | undefined) => void): Plot {
   const { charts, measure, format } = props();
   const style = getComputedStyle(element);
   const paint =
@@ -108,7 +104,7 @@ function createPlot(
     width: element.clientWidth,
     height: HEIGHT,
     ms: 1,
-    padding: [10, 14, 0, 0],
+    padding: [10, 28, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { size: 7 } },
     scales: {
@@ -141,10 +137,7 @@ function createPlot(
     ],
     hooks: {
       draw: [markTakeovers],
-      setCursor: [
-        ({ cursor: { idx, left = 0 }, width }) =>
-          onPoint(typeof idx === "number" && left >= 0 ? { index: idx, isLeft: left < width / 2 - 30 } : undefined),
-      ],
+      setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)],
     },
   };
   return new Plot(options, dataOf(props()), element);

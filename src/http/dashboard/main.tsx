@@ -31,7 +31,7 @@ const PAGES: Record<Page, FunctionComponent<{ params: Params }>> = {
 
 function App() {
   const route = useRoute();
-  const { data: summary, failure } = useLive<Summary>("summary");
+  const { data: summary, failure } = useLive<Summary>("summary", {}, 2000);
   const page = Object.hasOwn(PAGES, route.page) ? (route.page as Page) : undefined;
   const View = page ? PAGES[page] : NoSuchPage;
   useEffect(() => {

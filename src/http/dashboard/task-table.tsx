@@ -59,7 +59,7 @@ const AIMING = "tbody :is(a, button):hover, tbody :focus-visible";
 export function TaskTable({ page, filter, columns, empty, order }: TaskTableProps) {
   const { name, state, key, cursor: from } = filter;
   const live = useLive<TaskLines>("tasks", { name, state, key, cursor: from }, 2000, AIMING);
-  const searching = <Empty title="None among this key's latest 10,000">The next page looks further back.</Empty>;
+  const searching = <Empty title="None among 5,000 of this key's tasks">The next page looks further back.</Empty>;
   return (
     <Loaded live={live}>
       {({ tasks, cursor }) => (

@@ -1,5 +1,5 @@
 import type { TaskFilter, TaskState, TupleKeys } from "../contract.js";
-import { andCommit, isIn, literal, NOW, type Operation, type Query, q, together } from "../query.js";
+import { andCommit, byDialect, isIn, literal, NOW, type Operation, type Query, q, together } from "../query.js";
 import { distinct, inState, namesIn, ROUTES } from "./census.js";
 import { type TaskRow, taskColumns } from "./inspect.js";
 import { findTuples } from "./tuple-index.js";
@@ -26,7 +26,7 @@ export interface Browsed {
 }
 
 const BY_URGENCY = ["running", "dead", "waiting", "scheduled", "suspended", "done", "cancelled"] as const;
-const KEY_SEARCH = 10_000;
+const KEY_SEARCH = 5000;
 const END = Number.MAX_SAFE_INTEGER;
 
 /** Waiting tasks come in order of service, done ones by when they ended, and the rest newest first. */
@@ -50,9 +50,10 @@ function toPage(marks: Bookmark[], limit: number, searchedTo?: Bookmark): Found 
 
 function* newestFirst({ name, state, key, limit, after }: BrowseRequest): Operation<Found> {
   const searched = (name ?? state) ? KEY_SEARCH : limit + 1;
+  const before = after?.seq ?? END;
   const rows = yield* q<Bookmark & { name: string }>`
     select seq, 0 as place, state, name from watchbill.tasks
-    where seq < ${after?.seq ?? END} ${key === undefined ? q`` : q`and key = ${key}`} order by seq desc limit ${searched}`;
+    where ${key === undefined ? q`seq < ${before} order by seq desc` : newestOf("key", key, before)} limit ${searched}`;
   const matches = rows.filter((row) => row.name === (name ?? row.name) && row.state === (state ?? row.state));
   return toPage(matches, limit, rows[searched - 1]);
 }
@@ -85,8 +86,17 @@ function frontsOf(state: TaskState, name: string | undefined, from: Bookmark | u
     return [front("ended_at", q`${rows} and ${past} order by ended_at desc, seq + 0 desc`)];
   }
   // Adding nought keeps the planner from walking the whole table in `seq` order.
-  const order = literal(state === "running" ? "seq + 0" : "seq");
-  return [front("0", q`${rows} and ${order} < ${seq} order by ${order} desc`)];
+  if (state === "running") return [front("0", q`${rows} and seq + 0 < ${seq} order by seq + 0 desc`)];
+  return [front("0", q`${inState(state)} and ${newestOf("name", name as string, seq)}`)];
+}
+
+/** Given a plain `=`, PostgreSQL may walk the whole table backwards, expecting to meet the value soon. */
+function newestOf(column: "name" | "key", value: string, beforeSeq: number): Query {
+  const label = literal(column);
+  return byDialect({
+    sqlite: q`${label} = ${value} and seq < ${beforeSeq} order by seq desc`,
+    postgres: q`${label} >= ${value} and (${label}, seq) < (${value}, ${beforeSeq}) order by ${label} desc, seq desc`,
+  });
 }
 
 export function* readChildren(parent: number, limit: number): Operation<TaskRow[]> {
