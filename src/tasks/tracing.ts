@@ -8,7 +8,7 @@ import {
   SpanStatusCode,
   trace,
 } from "@opentelemetry/api";
-import { toErrorData } from "./errors.js";
+import { judge, toErrorData } from "./errors.js";
 
 const REGISTRY = Symbol.for("opentelemetry.js.api.1");
 
@@ -23,6 +23,7 @@ export function traceEnqueue(name: string, tasks: number): string | undefined {
   const attributes = {
     "messaging.system": "watchbill",
     "messaging.destination.name": name,
+    "messaging.operation.type": "create",
     "messaging.batch.message_count": tasks,
   };
   const span = trace.getTracer("watchbill").startSpan(`enqueue ${name}`, { kind: SpanKind.PRODUCER, attributes });
@@ -41,7 +42,12 @@ export function traceAttempt<Result>(
   const parent = stored === null ? ROOT_CONTEXT : propagation.extract(ROOT_CONTEXT, JSON.parse(stored));
   const options = {
     kind: SpanKind.CONSUMER,
-    attributes: { "messaging.system": "watchbill", "messaging.destination.name": name, ...attributes },
+    attributes: {
+      "messaging.system": "watchbill",
+      "messaging.destination.name": name,
+      "messaging.operation.type": "process",
+      ...attributes,
+    },
   };
   return trace.getTracer("watchbill").startActiveSpan(`run ${name}`, options, parent, (span) => endWith(span, fn));
 }
@@ -54,9 +60,10 @@ async function endWith<Result>(span: Span, fn: () => Promise<Result>): Promise<R
   try {
     return await fn();
   } catch (error) {
+    const isPostponed = typeof judge(error, 0) === "object";
     // Only the kind of error: its message may quote a payload.
     const { code, name } = toErrorData(error);
-    span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute("error.type", code ?? name);
+    if (!isPostponed) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute("error.type", code ?? name);
     throw error;
   } finally {
     span.end();
