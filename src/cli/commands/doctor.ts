@@ -30,6 +30,7 @@ function describe({ store, findings }: { store: string; findings: readonly Findi
   const [failures, warnings] = (["fail", "warn"] as const).map(
     (wanted) => findings.filter(({ status }) => status === wanted).length,
   ) as [number, number];
-  const verdict = failures + warnings === 0 ? "All is well." : `${plural(failures, "failure")}, ${plural(warnings, "warning")}.`;
+  const verdict =
+    failures + warnings === 0 ? "All is well." : `${plural(failures, "failure")}, ${plural(warnings, "warning")}.`;
   return [paint("bold", safe(store)), columns(rows), verdict].join("\n\n");
 }

@@ -48,7 +48,9 @@ async function checkAll(access: StoreAccess, route: Route, findings: Finding[]):
   );
   const count = await new Census(access).read();
   findings.push(
-    ...(access.store.dialect === "sqlite" ? await checkSqlite(access, vitals) : await checkPostgres(access, vitals, route)),
+    ...(access.store.dialect === "sqlite"
+      ? await checkSqlite(access, vitals)
+      : await checkPostgres(access, vitals, route)),
     checkNodes(count.fleet),
     checkNames(count),
   );

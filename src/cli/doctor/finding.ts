@@ -11,7 +11,12 @@ export interface Finding {
 export type Trouble = Pick<Problem, "message" | "remedy">;
 
 export const ok = (check: string, message: string): Finding => ({ check, status: "ok", message });
-export const warn = (check: string, { message, remedy }: Trouble): Finding => ({ check, status: "warn", message, remedy });
+export const warn = (check: string, { message, remedy }: Trouble): Finding => ({
+  check,
+  status: "warn",
+  message,
+  remedy,
+});
 export const fail = (check: string, trouble: Trouble): Finding => ({ ...warn(check, trouble), status: "fail" });
 
 /** A warning if there is trouble, and otherwise the good news. */

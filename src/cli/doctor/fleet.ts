@@ -28,9 +28,18 @@ export function checkNodes(fleet: Fleet): Finding {
 }
 
 export function checkNames({ queues }: Count): Finding {
-  const paused = queues.filter((queue) => queue.paused && queue.counts.waiting > 0).map(({ name }) => JSON.stringify(name));
-  const held = { message: `Tasks are waiting under paused names: ${paused.join(", ")}.`, remedy: "Run `watchbill resume <name>`." };
-  return judged("names", unserved(queues, 0) ?? (paused.length > 0 ? held : undefined), "Every waiting task has a node that serves it.");
+  const paused = queues
+    .filter((queue) => queue.paused && queue.counts.waiting > 0)
+    .map(({ name }) => JSON.stringify(name));
+  const held = {
+    message: `Tasks are waiting under paused names: ${paused.join(", ")}.`,
+    remedy: "Run `watchbill resume <name>`.",
+  };
+  return judged(
+    "names",
+    unserved(queues, 0) ?? (paused.length > 0 ? held : undefined),
+    "Every waiting task has a node that serves it.",
+  );
 }
 
 /** Joins the gossip as an onlooker. Its members pass on what they know, so a node that is missing is cut off from them too. */

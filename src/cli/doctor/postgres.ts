@@ -92,7 +92,9 @@ async function checkListen({ store, clock, random }: StoreAccess, route: Route):
   }
   return warn("listen", {
     message: "Notifications do not arrive. A task that a plain client enqueues may wait up to 1 s for the next poll.",
-    remedy: route.directStore ? "Check that `directStore` reaches the same database, with no pooler in between." : USE_DIRECT,
+    remedy: route.directStore
+      ? "Check that `directStore` reaches the same database, with no pooler in between."
+      : USE_DIRECT,
   });
 }
 

@@ -12,7 +12,11 @@ const LOCK = { everyMs: 50, forMs: 2000 } as const;
 export async function checkSqlite(access: StoreAccess, vitals: StoreVitals): Promise<Finding[]> {
   const { sizeBytes, walBytes = 0, freeBytes = 0 } = vitals;
   return [
-    judged("disk", lowDisk(vitals), `It is local, with ${formatBytes(freeBytes)} free. The store takes ${formatBytes(sizeBytes)}.`),
+    judged(
+      "disk",
+      lowDisk(vitals),
+      `It is local, with ${formatBytes(freeBytes)} free. The store takes ${formatBytes(sizeBytes)}.`,
+    ),
     judged("wal", largeWal(vitals), `The write-ahead log takes ${formatBytes(walBytes)}.`),
     await checkLock(access),
   ];

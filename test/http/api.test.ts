@@ -1,0 +1,256 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Monitor } from "../../dist/http/monitor.js";
+import { serve } from "../../dist/http/serve.js";
+import { openClient } from "../../dist/node/connect.js";
+import { SimulatedClock } from "../../src/base/simulated-clock.js";
+import { Census } from "../../src/http/census.js";
+import { History } from "../../src/http/history.js";
+import { connectClient } from "../support/nodes.js";
+import { openStore } from "../support/open-store.js";
+import { newStore, onBothStores, type TestStore } from "../support/stores.js";
+import { apiOf } from "./helpers.js";
+
+const STATES = ["scheduled", "waiting", "running", "suspended", "done", "dead", "cancelled"];
+
+/** Rows `t1`, `t2`, … straight into the table. Each column is SQL in terms of `n`. */
+function fill(store: TestStore, count: number, { name = "'job'", state = "'waiting'", rank = "0", key = "null" }) {
+  return store.query(`
+    with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < ${count})
+    insert into watchbill.tasks (id, name, state, rank, key, created_at, scheduled_at, run_at, ended_at, version, nonce, input)
+    select 't' || n, ${name}, ${state}, ${rank}, ${key}, 1, 1, 1000 + n,
+      case when ${state} in ('done', 'dead', 'cancelled') then 2000 + n % 4 end, 1, 0, 'null' from numbers order by n`);
+}
+
+async function migrated(kind) {
+  const store = await newStore(kind);
+  const client = connectClient(store);
+  await client.counts();
+  return { store, client, api: apiOf(client) };
+}
+
+async function allPages(api, filter) {
+  const ids: string[] = [];
+  let cursor;
+  do {
+    const page = await api.get("tasks", { ...filter, cursor });
+    ids.push(...page.tasks.map(({ id }) => id));
+    cursor = page.cursor;
+  } while (cursor);
+  return ids;
+}
+
+onBothStores((kind) => {
+  test("paging through any filter gives each of its tasks once, in the stated order", async () => {
+    const { store, api } = await migrated(kind);
+    const state = `case n % 7 ${STATES.map((name, index) => `when ${index} then '${name}'`).join(" ")} end`;
+    await fill(store, 840, {
+      name: "'name' || n % 2",
+      state,
+      rank: "n % 3 - 1",
+      key: "case when n % 5 = 0 then 'k' end",
+    });
+    const rows = await store.query("select id, name, state, key from watchbill.tasks order by seq");
+
+    for (const state of [undefined, ...STATES]) {
+      for (const filter of [
+        { state },
+        { state, name: "name1" },
+        { state, key: "k" },
+        { state, name: "name0", key: "k" },
+      ]) {
+        const wanted = rows.filter((row) =>
+          Object.entries(filter).every(([field, value]) => row[field] === (value ?? row[field])),
+        );
+        expect((await allPages(api, filter)).sort(), JSON.stringify(filter)).toEqual(
+          wanted.map(({ id }) => id as string).sort(),
+        );
+      }
+    }
+    for (const [state, order] of [
+      ["waiting", "rank, seq"],
+      ["done", "ended_at desc, seq desc"],
+      ["dead", "seq desc"],
+    ]) {
+      const inOrder = await store.query(`select id from watchbill.tasks where state = '${state}' order by ${order}`);
+      expect(await allPages(api, { state })).toEqual(inOrder.map(({ id }) => id));
+    }
+  });
+
+  test("a search within a huge key reads a bounded stretch, and goes on from there", async () => {
+    const { store, api } = await migrated(kind);
+    await fill(store, 5050, { key: "'k'", state: "case when n = 7 then 'dead' else 'done' end" });
+    expect(await api.get("tasks", { key: "k", state: "dead" })).toMatchObject({
+      tasks: [],
+      cursor: expect.any(String),
+    });
+    expect(await allPages(api, { key: "k", state: "dead" })).toEqual(["t7"]);
+  });
+
+  test("a bulk retry goes in batches, and touches only what its filter names", async () => {
+    const { store, client, api } = await migrated(kind);
+    await fill(store, 600, { name: "case when n <= 450 then 'a' else 'b' end", state: "'dead'" });
+    const batches: number[] = [];
+    for (let cursor, more = true; more; more = cursor !== undefined) {
+      const batch = await api.post("retry-many", { state: "dead", name: "a", cursor });
+      batches.push(batch.changed);
+      cursor = batch.cursor;
+    }
+    expect(batches).toEqual([200, 200, 50]);
+    expect(await client.counts()).toMatchObject({ waiting: 450, dead: 150 });
+    expect(await api.post("cancel-many", {})).toMatchObject({ status: 400 });
+  });
+
+  test("large counts are capped at first, then exact, and are repeated only as their size allows", async () => {
+    const { store } = await migrated(kind);
+    await fill(store, 6005, { name: "case when n <= 5 then 'small' else 'large' end" });
+    const { store: real } = openStore(store.location);
+    const countState = vi.fn(real.countState);
+    const clock = new SimulatedClock();
+    const census = new Census({ store: { ...real, countState }, clock } as never);
+    const read = async (afterMs: number) => {
+      await clock.advance(afterMs);
+      const { queues } = await census.read();
+      await clock.advance(1);
+      await countState.mock.results.at(-1)?.value;
+      return queues.map(({ name, counts, capped }) => `${name} ${counts.waiting}${capped.length > 0 ? "+" : ""}`);
+    };
+    // As if it had counted a million, which at 50,000 a second is 20 s of its budget.
+    countState.mockResolvedValueOnce(999_999);
+    expect(await read(0)).toEqual(["large 1000+", "small 5"]);
+    for (let seconds = 2; seconds <= 16; seconds += 2) expect(await read(2000)).toEqual(["large 999999", "small 5"]);
+    expect(countState).toHaveBeenCalledTimes(1);
+    await read(4000);
+    expect(await read(2000)).toEqual(["large 6000", "small 5"]);
+  });
+
+  test("the oldest wait is found behind a retried task and at a starved priority", async () => {
+    const { store, api } = await migrated(kind);
+    await fill(store, 400, {
+      name: "case when n <= 3 then 'retried' else 'starved' end",
+      rank: "case when n = 400 then 5 else 0 end",
+    });
+    await store.query(
+      `update watchbill.tasks set run_at = ${Date.now()} - case when id in ('t2', 't400') then 3600000 else 0 end`,
+    );
+    expect((await api.get("summary")).queues.map(({ oldestWaitMs }) => Math.round(oldestWaitMs / 3_600_000))).toEqual([
+      1, 1,
+    ]);
+  });
+
+  test("tuples are listed by space and by pattern, and values are cut to size", async () => {
+    const { client, api } = await migrated(kind);
+    for (const tuple of [
+      ["paid", 1],
+      ["paid", 2n],
+      ["sent", "x".repeat(20_000)],
+    ])
+      await client.space("orders").write(tuple);
+    await client.space("orders").tryTake(["paid", 1]);
+    await client.enqueue("job", { big: "y".repeat(900_000) }, { id: "../a b?#" });
+
+    expect(await api.get("spaces")).toMatchObject({ spaces: [{ name: "orders", tuples: 3, capped: false }] });
+    expect((await api.get("tuples", { space: "orders" })).tuples.at(-1).text).toBe("(20011 bytes)");
+    expect((await api.get("tuples", { space: "orders", pattern: '["paid", "*"]' })).tuples).toMatchObject([
+      { text: "[ 'paid', 1 ]", isOnLoan: true },
+      { text: "[ 'paid', 2n ]", isOnLoan: false },
+    ]);
+    const view = await api.get("task", { id: "../a b?#" });
+    expect(view).toMatchObject({ state: "waiting", blockedBy: "unserved" });
+    expect(JSON.stringify(view).length).toBeLessThan(60_000);
+  });
+});
+
+/** A server on a clock that stands still, with a list of what it has asked of the store. */
+async function watchedServer(store: TestStore) {
+  const asked: string[] = [];
+  const calls = Object.entries(openStore(store.location).store).map(([name, call]) => [
+    name,
+    typeof call === "function" ? (...args) => (asked.push(name), call(...(args as []))) : call,
+  ]);
+  const clock = new SimulatedClock(Date.now());
+  const monitor = new Monitor({ store: Object.fromEntries(calls), clock } as never);
+  const subject = { monitor, sightings: () => [], metrics: async () => [] };
+  const server = await serve(subject as never, { host: "127.0.0.1", port: 0, token: undefined });
+  onTestFinished(() => server.stop());
+  return { asked, clock, monitor, get: async (path) => expect((await fetch(server.url + path)).status).toBe(200) };
+}
+
+test("ten tabs and their scrapes ask the store what one tab asks, and never for an exact count", async () => {
+  const { store } = await migrated("sqlite");
+  await fill(store, 3000, { state: "'done'" });
+  const { asked, clock, get } = await watchedServer(store);
+  const paths = ["/api/summary", "/api/charts", "/api/tasks", "/api/fleet", "/api/spaces", "/metrics"];
+  const tab = () => Promise.all(paths.map(get));
+  await tab();
+  await clock.advance(1);
+  const byOne = [...asked];
+  for (let round = 0; round < 3; round++) await Promise.all(Array.from({ length: 10 }, tab));
+  expect(asked).toEqual(byOne);
+  expect(asked.filter((name) => /^(count|list)/.test(name)).sort()).toEqual(["countSpaces", "countState"]);
+});
+
+test("finished tasks are counted only while somebody wants the figure", async () => {
+  const { store } = await migrated("sqlite");
+  await fill(store, 3000, { state: "'done'" });
+  const { asked, clock, monitor, get } = await watchedServer(store);
+  await monitor.census.read();
+  await clock.advance(2000);
+  expect(asked).not.toContain("countState");
+  await get("/metrics");
+  await clock.advance(2000);
+  expect((await monitor.census.read()).queues).toMatchObject([{ counts: { done: 3000 }, capped: [] }]);
+});
+
+test("a store that gives no answer is reported by a deadline, and is not asked again meanwhile", async () => {
+  const { store } = await migrated("sqlite");
+  const { client, access } = openClient({ store: store.location });
+  const hanging = vi.spyOn(access.store, "browseTasks").mockReturnValue(new Promise(() => {}));
+  const api = apiOf(client);
+  const answers = await Promise.all(STATES.map((state) => api.get("tasks", { state })));
+  for (const answer of answers)
+    expect(answer).toMatchObject({ status: 503, message: expect.stringContaining("within 3 s") });
+  expect(hanging).toHaveBeenCalledTimes(1);
+  await client.stop();
+});
+
+test.each([
+  ["tasks", { state: "done' or 1=1 --" }, /`state` cannot be/],
+  ["tasks", { cursor: "nonsense.1.1" }, /`cursor` cannot be/],
+  ["tasks", { name: "a\0" }, /`name` cannot be/],
+  ["task", {}, /`id` cannot be/],
+  ["charts", { span: "soon" }, /`span` cannot be/],
+  ["tuples", { space: "s", pattern: "{" }, /`pattern` cannot be/],
+  ["tuples", { space: "s", pattern: "[]" }, /`pattern` cannot be/],
+])("%s refuses %o", async (path, params, message) => {
+  const { api } = await migrated("sqlite");
+  expect(await api.get(path, params)).toMatchObject({ status: 400, message: expect.stringMatching(message) });
+});
+
+test("the history keeps an hour in few samples, charts the busiest names, and leaves a gap where nobody counted", () => {
+  const history = new History();
+  const queues = Array.from({ length: 20 }, (_, n) => ({
+    name: `name${n + 10}`,
+    counts: { waiting: 1 },
+    capped: [],
+    donePerSecond: n,
+    oldestWaitMs: n,
+  }));
+  const add = (at: number) => history.add({ at, queues, fleet: { evictions: [] } } as never);
+  for (let at = 0; at <= 7_200_000; at += 2000) add(at);
+  add(7_400_000);
+  const { times, series } = history.chart(3_600_000, undefined);
+  expect(times.length).toBeLessThan(500);
+  expect(times[0]).toBeCloseTo(3_800_000, -5);
+  expect(series.map(({ name }) => name)).toEqual([
+    "name23",
+    "name24",
+    "name25",
+    "name26",
+    "name27",
+    "name28",
+    "name29",
+    null,
+  ]);
+  expect(series.at(-1)!.backlog.slice(-3)).toEqual([13, null, 13]);
+  expect(series.at(-1)!.oldestWaitMs.at(-1)).toBe(12);
+});
