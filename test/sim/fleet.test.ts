@@ -18,7 +18,7 @@ test("every guarantee holds through a fixed set of seeds, in which the faults do
     expect.arrayContaining([
       "evictions: gone",
       "evictions: silent",
-      "store: replies lost after their commit",
+      "store: replies lost",
       "stale writes refused by the store",
       "steps that ran again",
       "tasks freed from an evicted node",

@@ -17,7 +17,7 @@ import type { World } from "./world.js";
 export type Trouble =
   /** Calls fail at once. */
   | "refused"
-  /** Calls and replies vanish, and the caller finds out at its deadline. */
+  /** Packets vanish. If that lasts, the caller finds out at its deadline. */
   | "black hole"
   /** Calls and replies take up to seconds. */
   | "slow"
@@ -27,6 +27,7 @@ export type Trouble =
 /** As the PostgreSQL driver's. */
 const DEADLINE_MS: Record<Lane, number> = { beat: 4000, engine: 10_000, client: 10_000, handler: 10_000 };
 const NOTICE_MS = 25;
+const RETRANSMIT_MS = 200;
 const SLOWEST_MS = 2000;
 
 export interface Thread {
@@ -123,31 +124,36 @@ export class StoreLink implements Database {
     const longMs = (): number => dice.random() ** 2 * SLOWEST_MS;
     const travelMs = (): number =>
       this.#trouble === "slow" ? longMs() : climate.storeLatencyMs * (0.5 + dice.random());
-    const isBroken = (): boolean =>
-      this.#trouble === "flaky" ? dice.chance(0.3) : this.#trouble === "refused" || this.#trouble === "black hole";
     return new Promise((resolve, reject) => {
-      const fail = (what: string): void => {
-        trace.count(what);
-        const afterMs = this.#trouble === "black hole" ? deadlineAt - clock.now() : climate.storeLatencyMs;
+      const fail = (what: string, afterMs = climate.storeLatencyMs): void => {
+        trace.count(`store: ${what}`);
         ownClock.after(afterMs, () => reject(unavailable(this.location, what)));
       };
-      const reply = (deliver: () => void): void => {
-        if (isBroken() || this.#hasMishap(options)) fail("store: replies lost after their commit");
-        else ownClock.after(travelMs(), deliver);
+      // As TCP does, it sends a packet that has vanished again, at growing intervals.
+      const carry = (lost: string, deliver: () => void, againMs = RETRANSMIT_MS): void => {
+        const trouble = this.#trouble;
+        if (trouble === "refused" || (trouble === "flaky" && dice.chance(0.3))) fail(lost);
+        else if (trouble !== "black hole") deliver();
+        else if (clock.now() + againMs > deadlineAt) fail(lost, deadlineAt - clock.now());
+        else clock.after(againMs, () => carry(lost, deliver, 2 * againMs));
       };
-      const arrive = (): void => {
-        if (isBroken()) return fail("store: calls that never arrived");
+      const reply = (settle: () => void): void => {
+        if (this.#hasMishap(options)) fail("replies lost");
+        else carry("replies lost", () => ownClock.after(travelMs(), settle));
+      };
+      const answer = (): void => {
         perform().then(
           (result) => reply(() => resolve(result)),
           (error) => reply(() => reject(error)),
         );
       };
-      if (!this.#hasMishap(options)) return void clock.after(travelMs(), arrive);
-      if (dice.chance(0.5)) {
-        trace.count("store: calls held up on their way");
-        clock.after(longMs(), arrive);
+      if (!this.#hasMishap(options)) {
+        clock.after(travelMs(), () => carry("calls lost", answer));
+      } else if (dice.chance(0.5)) {
+        trace.count("store: calls held up");
+        clock.after(longMs(), () => carry("calls lost", answer));
       } else {
-        fail("store: calls that arrived after they had failed");
+        fail("calls that arrived after they had failed");
         clock.after(longMs(), () => void performLate?.().catch(() => {}));
       }
     });
