@@ -55,7 +55,7 @@ select * from (
   from changes) c
 where of_key > 1 or in_all > 3;
 
--- No host process crashed, or outlived its stop()
+-- No host process crashed, hung, or outlived its stop()
 select * from crashes;
 
 -- Work left a dead, frozen or cut-off worker in time

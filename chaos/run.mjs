@@ -117,10 +117,11 @@ class Run {
     }));
     const described = strikes.map(({ fault, worker }) => `${worker.name} ${fault.name}`);
     console.log(`${new Date().toISOString().slice(11, 19)}  ${described.join("; ")}`);
-    const records = await Promise.all(
+    // All settle first, so that none is still starting something when the run is torn down.
+    const outcomes = await Promise.allSettled(
       strikes.map(async ({ fault, worker, waitMs, durationMs }) => {
         await this.#sleep(waitMs);
-        await fault.prepare?.(worker);
+        if (fault.prepare) await Promise.race([fault.prepare(worker), this.#sleep(PATIENCE_MS)]);
         const began = new Date();
         const heal = await fault.inflict(worker, { durationMs, random: this.#random, server: this.#server });
         await this.#sleep(durationMs);
@@ -129,8 +130,10 @@ class Run {
         return { name, node: nodes.get(worker), alone, keeps, moves_within_s: movesWithinS, began };
       }),
     );
+    const failure = outcomes.find(({ status }) => status === "rejected");
+    if (failure) throw failure.reason;
     const recovered = await this.#untilWhole();
-    this.#observed.faults.push(...records.map((record) => ({ ...record, settled: new Date() })));
+    this.#observed.faults.push(...outcomes.map(({ value }) => ({ ...value, settled: new Date() })));
     return recovered;
   }
 

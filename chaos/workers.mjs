@@ -4,7 +4,8 @@ import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 
-const STOP_MS = 20_000;
+/** How long a process gets to start, to answer or to stop. */
+const PATIENCE_MS = 60_000;
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
 /** One machine's worker process, through all its restarts. What it reports goes into `observed`. */
@@ -43,16 +44,17 @@ export class Worker {
       if (message.type === "ran") observed.step_runs.push(message);
       if (message.type === "acknowledged") observed.acknowledged.push(message);
     });
-    await Promise.race([once(child, "message"), this.#exited]);
+    await this.#orKill("start", Promise.race([once(child, "message"), this.#exited]));
   }
 
   /** Gives `undefined` if the process ends first. */
   ask(command, argument) {
     const id = ++this.#lastQuestion;
-    return new Promise((resolve) => {
+    const answer = new Promise((resolve) => {
       this.#questions.set(id, resolve);
       this.#child.send({ id, command, argument }, (error) => error && resolve(undefined));
-    }).finally(() => this.#questions.delete(id));
+    });
+    return this.#orKill(`answer ${command}`, answer).finally(() => this.#questions.delete(id));
   }
 
   signal(name) {
@@ -65,14 +67,18 @@ export class Worker {
     return this.#exited;
   }
 
-  async stop() {
+  stop() {
     this.#isEnding = true;
     this.signal("SIGTERM");
+    return this.#orKill("end after stop()", this.#exited);
+  }
+
+  /** A process that hangs counts as crashed. */
+  #orKill(what, waiting) {
     const timer = setTimeout(() => {
-      this.#options.observed.crashes.push({ worker: this.name, how: "did not end after stop()" });
-      this.signal("SIGKILL");
-    }, STOP_MS);
-    await this.#exited;
-    clearTimeout(timer);
+      this.#options.observed.crashes.push({ worker: this.name, how: `did not ${what}` });
+      void this.kill();
+    }, PATIENCE_MS);
+    return waiting.finally(() => clearTimeout(timer));
   }
 }
