@@ -5,9 +5,12 @@ import { openClient } from "../../dist/node/connect.js";
 import { SimulatedClock } from "../../src/base/simulated-clock.js";
 import { Census } from "../../src/http/census.js";
 import { History } from "../../src/http/history.js";
+import { browseTasks } from "../../src/store/operations/browse.js";
+import { readRoll, tallyNames } from "../../src/store/operations/census.js";
+import { one, q } from "../../src/store/query.js";
 import { connectClient } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
-import { newStore, onBothStores, type TestStore } from "../support/stores.js";
+import { newStore, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
 import { apiOf } from "./helpers.js";
 
 const STATES = ["scheduled", "waiting", "running", "suspended", "done", "dead", "cancelled"];
@@ -158,6 +161,34 @@ onBothStores((kind) => {
     expect(view).toMatchObject({ state: "waiting", blockedBy: "unserved" });
     expect(JSON.stringify(view).length).toBeLessThan(60_000);
   });
+});
+
+test.skipIf(!postgresUrl)("no page and no reading goes through the table, even for what is rare and old", async () => {
+  const { store } = await migrated("postgres");
+  // The planner expects a key that a third of all tasks have to turn up at once.
+  await fill(store, 30_000, {
+    name: "case when n <= 3 then 'rare' else 'job' end",
+    state: "case when n <= 5000 then 'dead' when n <= 10000 then 'done' else 'waiting' end",
+    key: "case when n <= 10000 then 'k' end",
+  });
+  await store.query("analyze");
+  const { database } = openStore(store.location);
+  const readSoFar = q<{ rows: number }>`
+    select sum(pg_stat_get_xact_tuples_returned(oid)) as rows from pg_class where relname like 'tasks%'`;
+  function* rowsReadBy(operation) {
+    const before = yield* one(readSoFar);
+    for (let step = operation.next(); !step.done; ) step = operation.next(yield { ...step.value, commits: false });
+    return (yield* one(readSoFar)).rows - before.rows;
+  }
+  const measure = (operation) => database.run(() => rowsReadBy(operation), { lane: "client", access: "read" });
+
+  for (const filter of [{}, { key: "k" }, { name: "rare" }, { name: "job" }, ...STATES.map((state) => ({ state }))]) {
+    const rows = await measure(browseTasks({ ...filter, limit: 50, after: undefined } as never));
+    expect(rows, JSON.stringify(filter)).toBeLessThan(3000);
+  }
+  const tally = tallyNames({ names: ["job", "rare"], cap: 1000, ended: { after: 0, until: 3000, cap: 100 } });
+  expect(await measure(tally)).toSatisfy((rows) => rows > 3000 && rows < 4000);
+  expect(await measure(readRoll())).toBeLessThan(20);
 });
 
 /** A server on a clock that stands still, with a list of what it has asked of the store. */
