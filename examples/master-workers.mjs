@@ -32,7 +32,7 @@ const jobs = Array.from({ length: 20 }, (_, index) => index + 1);
 for (const n of jobs) await space.write(["job", n]);
 
 const dropped = await space.take(["job", ANY], { hold: "300ms" });
-console.log(`Job ${dropped.tuple[1]} was taken and never acknowledged.`);
+console.log(`Job ${String(dropped.tuple[1])} was taken and never acknowledged.`);
 
 const finished = new AbortController();
 const workers = [1, 2, 3].map(() => worker(finished.signal));

@@ -29,7 +29,7 @@ try {
   passed("publint and attw");
 
   write("package.json", '{ "private": true }');
-  run(folder, "npm", "install", process.argv.includes("--git") ? `git+${pathToFileURL(".")}` : tarball);
+  run(folder, "npm", "install", process.argv.includes("--git") ? `git+${pathToFileURL(".").href}` : tarball);
   assert.match(run(folder, cli, "demo", "--orders", "200"), /200 orders, 0 lost, 0 doubled\n$/);
   passed("the demo");
 

@@ -20,7 +20,7 @@ import { toErrorData } from "../tasks/errors.js";
 import type { NodeEvents } from "../tasks/events.js";
 import { declarationOf, servedPlans, type TaskPlan } from "../tasks/plan.js";
 import { Producer } from "../tasks/producer.js";
-import { nodeStopping } from "../tasks/reasons.js";
+import { inMaintenance, nodeStopping } from "../tasks/reasons.js";
 import { Requests } from "../tasks/requests.js";
 import { NodeHealth, sightingsOf } from "./health.js";
 import { checkStartOptions, type Node, type StartOptions } from "./options.js";
@@ -225,9 +225,5 @@ export class RunningNode {
 }
 
 function refuseInMaintenance(level: string): void {
-  if (level !== "maintenance") return;
-  throw new WatchbillError("MAINTENANCE", {
-    message: "This node is in maintenance, which is read-only. Nothing was written.",
-    remedy: "Try again once its degradation level has been lowered.",
-  });
+  if (level === "maintenance") throw inMaintenance();
 }

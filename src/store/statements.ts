@@ -24,6 +24,8 @@ const CHANGES_DATA = /^\s*((insert|update|delete|merge|replace)\b|with\b[^]*\b(i
 const ENDS_TRANSACTION =
   /(^|;)\s*(begin|start|commit|abort|prepare\s+transaction|rollback(?!\s+(\w+\s+)?to\b))\b|^\s*end\b/i;
 
+const READ_ONLY = /(^|;)\s*set\s[^;]*read[\s_]only/i;
+
 export function toQuery(statement: SqlStatement): Query {
   return new Query(statement.strings, statement.values, true);
 }
@@ -43,7 +45,14 @@ export function toWrite(statement: SqlStatement): Query {
 
 /** An early commit would keep the writes without the step's record, and a retry would then make them twice. */
 export function refuseTransactionControl(text: string): void {
-  if (!ENDS_TRANSACTION.test(keywordsOf(text))) return;
+  const keywords = keywordsOf(text);
+  if (READ_ONLY.test(keywords)) {
+    throw new WatchbillError("INVALID_STATEMENT", {
+      message: "This transaction cannot be read-only, because it records its step.",
+      remedy: "Leave `read only` out, or read inside a `run.step` on a connection of your own.",
+    });
+  }
+  if (!ENDS_TRANSACTION.test(keywords)) return;
   throw new WatchbillError("INVALID_STATEMENT", {
     message: "Watchbill begins and ends this transaction itself.",
     remedy: "Return to commit, throw to roll back, and use savepoints for anything in between.",

@@ -7,7 +7,7 @@ import { backoffDelays } from "../resilience/backoff.js";
 import type { StoreAccess } from "../store/access.js";
 import type { ClaimedTask, Outcome } from "../store/contract.js";
 import { judge, toErrorData } from "./errors.js";
-import { Journal } from "./journal.js";
+import { insideStep, Journal } from "./journal.js";
 import { keyOf, MAX_BACKOFF_MS, type TaskPlan } from "./plan.js";
 import type { Producer } from "./producer.js";
 import { timedOut } from "./reasons.js";
@@ -253,10 +253,13 @@ export class Attempt implements Pending {
       });
     }
     progress.latest = latest;
-    return progress.saved;
+    // On SQLite the report waits for the write lock, which a transaction around this call holds.
+    return insideStep.current?.holdsLocks ? Promise.resolve() : progress.saved;
   }
 
   timeOut(): void {
+    // One that was only lingering has done nothing wrong.
+    this.suspend();
     const reason = timedOut(`Task ${JSON.stringify(this.task.id)}`, this.plan.timeoutMs);
     this.#close(this.#failure(reason, this.#journal?.activeStep), reason);
   }

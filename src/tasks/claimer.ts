@@ -163,7 +163,7 @@ export class Claimer {
     if (againInMs === 0) demand.hasGated = true;
     else if (againInMs !== undefined) demand.gatedAgainAt = access.clock.now() + againInMs;
     this.#start(owner, tasks);
-    if (!unkeyed) return;
+    if (!unkeyed?.length) return;
     const keys = await Promise.all(
       unkeyed.map(async ({ seq, input }) => ({ seq, key: await keyFor(demand.plan, input) })),
     );

@@ -95,7 +95,7 @@ export function doTransaction(attempt: Attempt, fn: (tx: Transaction) => unknown
   const { retries, timeoutMs } = readOptions(attempt, options);
   const { recorder, access } = attempt.parts;
   return withRetries(attempt, retries, (step) => {
-    const inStep = (tx: Transaction) => insideStep.run({ attempt, name: step.name }, () => fn(tx));
+    const inStep = (tx: Transaction) => insideStep.run({ attempt, name: step.name, holdsLocks: true }, () => fn(tx));
     const record = (value: unknown) => step.stamp({ status: "done", value: encodeValue(value, "result") });
     const send = () =>
       transact(attempt.parts, inStep, (body) =>

@@ -129,6 +129,7 @@ export class Engine {
   wake(): void {
     this.#upkeep.wake();
     this.claimer.wake();
+    for (const standby of this.#standbys) standby.leaseChanged();
   }
 
   #started({ task: { id, name, attempts, startedAt, runAt } }: Attempt): void {

@@ -38,7 +38,7 @@ export interface Step {
 export type Advance = (step: Step) => Promise<StoredStep | Block>;
 
 /** The step whose function the calling code is in. */
-export const insideStep = new Scope<{ readonly attempt: Attempt; readonly name: string }>();
+export const insideStep = new Scope<{ readonly attempt: Attempt; readonly name: string; readonly holdsLocks?: true }>();
 
 const isFinal = (step: Pick<StoredStep, "status"> | undefined): boolean =>
   step?.status === "done" || step?.status === "failed";
@@ -50,9 +50,12 @@ export class Journal {
   readonly #attempt: Attempt;
   readonly #stored: Map<string, StoredStep>;
   readonly #turnstile: Turnstile;
-  readonly #named = new Set<string>();
+  /** Each step that was begun, and how much the handler had been told by then. */
+  readonly #named = new Map<string, number>();
+  /** The step that last began to take each pattern. */
+  readonly #takers = new Map<string, string>();
   readonly #active = new Set<string>();
-  readonly #blocked = new Map<string, Block & { readonly toldBefore: number; readonly cancel: Cancel | undefined }>();
+  readonly #blocked = new Map<string, Block & { readonly cancel: Cancel | undefined }>();
   #nextPosition: number;
   /** How many outcomes the handler has been told. */
   #told = 0;
@@ -76,7 +79,18 @@ export class Journal {
 
   /** Whether the handler was told something after it began a wait. It may then have moved on, as from a race. */
   get mayHaveMovedOn(): boolean {
-    return [...this.#blocked.values()].some(({ toldBefore }) => toldBefore < this.#told);
+    return [...this.#blocked.keys()].some((name) => this.#mayBeLeftBehind(name));
+  }
+
+  #mayBeLeftBehind(name: string): boolean {
+    return (this.#blocked.has(name) || this.#active.has(name)) && (this.#named.get(name) as number) < this.#told;
+  }
+
+  /** A take that lost a race is still live, and would swallow the tuple that this one is waiting for. */
+  beginTake(name: string, pattern: string): void {
+    const rival = this.#takers.get(pattern);
+    if (rival !== undefined && this.#mayBeLeftBehind(rival)) throw rivalTake(name, rival);
+    this.#takers.set(pattern, name);
   }
 
   /** Gives the step's value: the recorded one, or else what its `Advance` comes to. */
@@ -89,7 +103,6 @@ export class Journal {
       this.#attempt.die(mismatch(name, stored.kind, kind), name);
       return never();
     }
-    const toldBefore = this.#told;
     const isReplay = isFinal(stored);
     let ticket = stored && isReplay ? this.#turnstile.reserve(stored.position) : undefined;
     const dropTicket = (): void => {
@@ -113,7 +126,7 @@ export class Journal {
       while (!isFinal(step.stored)) {
         const next = await advance(step);
         if ("blocked" in next || !isFinal(next)) dropTicket();
-        if ("blocked" in next) await this.#block(name, next, toldBefore);
+        if ("blocked" in next) await this.#block(name, next);
         else this.#stored.set(name, (step.stored = next));
       }
       const turn = ticket && this.#turnstile.wait(ticket as Ticket, isReplay);
@@ -137,7 +150,7 @@ export class Journal {
     if (outer?.attempt === this.#attempt) throw nested(name, outer.name);
     if (this.#named.has(name)) throw duplicate(name);
     if (this.#named.size === MAX_STEPS) throw tooManySteps();
-    this.#named.add(name);
+    this.#named.set(name, this.#told);
   }
 
   async #save<Saved extends StoredStep | undefined>(
@@ -153,7 +166,7 @@ export class Journal {
   }
 
   /** Resolves only if the time comes while the attempt is still open. Otherwise a later attempt takes the step up. */
-  #block(name: string, block: Block, toldBefore: number): Promise<void> {
+  #block(name: string, block: Block): Promise<void> {
     const attempt = this.#attempt;
     return new Promise((resolve) => {
       const due = (): void => {
@@ -165,7 +178,7 @@ export class Journal {
       };
       const waitMs = block.wakeAt === null || !attempt.isOpen ? undefined : block.wakeAt - attempt.storeNow();
       const cancel = waitMs === undefined ? undefined : attempt.parts.access.clock.after(waitMs, due);
-      this.#blocked.set(name, { ...block, toldBefore, cancel });
+      this.#blocked.set(name, { ...block, cancel });
       this.#rest(name);
     });
   }
@@ -200,6 +213,14 @@ function nested(name: string, outer: string): WatchbillError {
     message: `Step ${JSON.stringify(name)} was begun inside step ${JSON.stringify(outer)}.`,
     remedy: "Call steps from the handler itself, or from plain functions that it calls.",
     details: { step: name, outer },
+  });
+}
+
+function rivalTake(name: string, rival: string): WatchbillError {
+  return new WatchbillError("DUPLICATE_STEP", {
+    message: `Step ${JSON.stringify(name)} would take the same tuples as step ${JSON.stringify(rival)}, which is still waiting.`,
+    remedy: "Give `run.waitFor` a `timeout`, instead of racing it with something else.",
+    details: { step: name, rival },
   });
 }
 

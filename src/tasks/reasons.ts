@@ -36,3 +36,10 @@ export function nodeStopping(): WatchbillError {
     remedy: "Nothing is lost: another node goes on from the last recorded step.",
   });
 }
+
+export function inMaintenance(): WatchbillError {
+  return new WatchbillError("MAINTENANCE", {
+    message: "This node is in maintenance, which is read-only. Nothing was written.",
+    remedy: "Try again once its degradation level has been lowered.",
+  });
+}

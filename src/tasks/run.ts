@@ -87,7 +87,7 @@ export class RunView implements Run {
   get waitFor(): Run["waitFor"] {
     return (name, pattern, options = {}) => {
       const check = (tuple: unknown): unknown => tuple && validate(options.schema, tuple, "tuple");
-      return this.#perform(name, "waitFor", () => doWaitFor(this.#attempt, pattern, options), check);
+      return this.#perform(name, "waitFor", () => doWaitFor(this.#attempt, name, pattern, options), check);
     };
   }
 

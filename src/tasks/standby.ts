@@ -8,6 +8,7 @@ import { positiveMs } from "../resilience/policy.js";
 import type { StoreAccess } from "../store/access.js";
 import type { Term } from "../store/operations/singletons.js";
 import { toErrorData } from "./errors.js";
+import { inMaintenance } from "./reasons.js";
 import type { Producer } from "./producer.js";
 import type { Singleton, SingletonContext } from "./singleton.js";
 import { transact } from "./transaction.js";
@@ -55,7 +56,7 @@ export class Standby {
     this.#alarm.ring();
   }
 
-  /** Call after each beat, and on eviction. */
+  /** Call after each beat, on eviction, and when the node's level changes. */
   leaseChanged(): void {
     this.#checkLease?.();
     this.#alarm.ring();
@@ -63,11 +64,12 @@ export class Standby {
 
   /** Throws what the singleton throws, so that a supervisor starts it again with backoff. */
   async run(stopping: AbortSignal): Promise<void> {
-    const { store, clock, hints } = this.#parts.access;
+    const { store, clock } = this.#parts.access;
     try {
       await this.#alarm.loop(stopping, async () => {
         const owner = this.#parts.owner();
-        if (owner === undefined || this.#leaseLeftMs() <= 0 || this.#parts.isReadOnly()) return;
+        if (this.#parts.isReadOnly()) return this.#release();
+        if (owner === undefined || this.#leaseLeftMs() <= 0) return;
         if (!this.#mayBeVacant && this.#heldAs !== owner) return;
         if (this.#heldAs !== owner && !this.#parts.hasFirstGo()) await sleep(clock, FIRST_GO_MS, stopping);
         this.#mayBeVacant = false;
@@ -78,12 +80,17 @@ export class Standby {
         else await this.#serve({ name: this.name, owner, fence }, stopping);
       });
     } finally {
-      if (stopping.aborted && this.#heldAs !== undefined) {
-        // If this fails, the post goes with the lease.
-        await store.releaseSingleton(this.name, this.#heldAs).catch(() => {});
-        hints.publish({ kind: "changed" });
-      }
+      // If this fails, the post goes with the lease.
+      if (stopping.aborted) await this.#release().catch(() => {});
     }
+  }
+
+  async #release(): Promise<void> {
+    if (this.#heldAs === undefined) return;
+    const { store, hints } = this.#parts.access;
+    await store.releaseSingleton(this.name, this.#heldAs);
+    this.#heldAs = undefined;
+    hints.publish({ kind: "changed" });
   }
 
   #leaseLeftMs(): number {
@@ -103,6 +110,7 @@ export class Standby {
     const check = (): void => {
       if (standDown.signal.aborted) return;
       if (this.#parts.owner() !== term.owner || this.#leaseLeftMs() <= 0) return end(leaseInDoubt(term));
+      if (this.#parts.isReadOnly()) return end(inMaintenance());
       cancelTimer?.();
       cancelTimer = clock.after(this.#leaseLeftMs(), check);
     };

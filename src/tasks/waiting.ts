@@ -41,11 +41,12 @@ export function doSleep(attempt: Attempt, duration: Duration): Advance {
   };
 }
 
-export function doWaitFor(attempt: Attempt, tuple: Tuple, options: WaitForOptions): Advance {
+export function doWaitFor(attempt: Attempt, name: string, tuple: Tuple, options: WaitForOptions): Advance {
   refuseUnknownOptions("waitFor", options, ["timeout", "schema", "space", "take"]);
   const pattern = patternKeys(label("space", options.space ?? DEFAULT_SPACE), tuple);
   const timeoutMs = optionalMs(options.timeout);
   const { recorder, access } = attempt.parts;
+  if (options.take) attempt.journal.beginTake(name, pattern.join());
   return async (step) => {
     if (!step.stored) return begin(attempt, step, timeoutMs);
     const { wakeAt } = step.stored;

@@ -55,6 +55,17 @@ onBothStores((kind) => {
     expect(await space.readAll(["job", ANY])).toEqual([["job", 2]]);
   });
 
+  test("every release returns its tuple, however many compete for it", async () => {
+    const store = await newStore(kind);
+    const spaces = [1, 2, 3].map(() => connectClient(store).space());
+    for (const n of [1, 2, 3]) await spaces[0].write(["job", n]);
+    const churn = async (space) => {
+      for (let round = 0; round < 60; round++) await (await space.tryTake(["job", ANY], { hold: "1h" }))?.release();
+    };
+    await Promise.all([...spaces, ...spaces, ...spaces].map(churn));
+    expect(await spaces[0].readAll(["job", ANY])).toHaveLength(3);
+  });
+
   test("a node's loan returns when the node goes", async () => {
     const { node, store } = await nodeOnNewStore(kind, {});
     const space = connectClient(store).space();

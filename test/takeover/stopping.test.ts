@@ -3,6 +3,7 @@ import { setTimeout as pause } from "node:timers/promises";
 import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { RetryAfterError, singleton, task } from "watchbill";
+import { degradation } from "watchbill/resilience";
 import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
 import { startProxy } from "../support/proxy.js";
 import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
@@ -85,6 +86,18 @@ onBothStores((kind) => {
     await startNode(store, { singletons: [service("b")] });
     await node.stop();
     await expect.poll(() => starts.at(-1)).toMatch(/^b/);
+  });
+
+  test("a node in maintenance passes its singleton on", async () => {
+    const level = degradation();
+    const running = new Set();
+    const service = (node) =>
+      singleton("one", ({ signal }) => running.add(node) && aborted(signal).then(() => running.delete(node)));
+    const { store } = await nodeOnNewStore(kind, { singletons: [service("a")], degradation: level });
+    await expect.poll(() => [...running]).toEqual(["a"]);
+    await startNode(store, { singletons: [service("b")] });
+    level.set("maintenance");
+    await expect.poll(() => [...running]).toEqual(["b"]);
   });
 
   test("nodes find each other with no set-up, and `node.cluster` works across the threads", async () => {

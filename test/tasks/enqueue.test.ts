@@ -182,6 +182,40 @@ onBothStores((kind) => {
     expect(seen.filter(({ record }: never) => record === "a")).toEqual([1, 4].map((edit) => ({ record: "a", edit })));
   });
 
+  test("coalescing keeps a batch's order, and takes the version and key of the latest input", async () => {
+    const client = connectClient(await newStore(kind));
+    const [older, newer] = [1, 2].map((version) => task("job", { version, key: String }));
+    await client.enqueueMany(older, [{ input: "a", coalesce: "x" }, { input: "b" }]);
+    await client.enqueue(newer, "c", { coalesce: "x" });
+    expect((await client.list()).tasks).toMatchObject([{ input: "b" }, { input: "c", key: "c", version: 2 }]);
+  });
+
+  test("`maxWaiting` holds after retention has taken the newest rows", async () => {
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    const small = task("small", { maxWaiting: 20 });
+    await client.enqueueMany(
+      job,
+      times(100, () => ({})),
+    );
+    await client.enqueue(small);
+    await store.query("delete from watchbill.tasks");
+    await expect(
+      client.enqueueMany(
+        small,
+        times(21, () => ({})),
+      ),
+    ).rejects.toMatchObject({ code: "QUEUE_FULL" });
+  });
+
+  test("a delayed task that is cancelled and retried keeps its time", async () => {
+    const client = connectClient(await newStore(kind));
+    const { id } = await client.enqueue(job, 1, { delay: "3d" });
+    const before = await client.get(id);
+    expect([await client.cancel(id), await client.retry(id)]).toEqual([true, true]);
+    expect(await client.get(id)).toMatchObject({ state: "scheduled", runAt: before?.runAt });
+  });
+
   test("text stays text in names, ids and keys", async () => {
     const nasty = `'); drop table watchbill.tasks; -- "\\{,}$1 ? é 🙂 for update`;
     const odd = task(nasty, { key: () => nasty }, (input, run) => run.step(nasty, () => input as string));

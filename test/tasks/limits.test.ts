@@ -40,6 +40,21 @@ onBothStores((kind) => {
     expect(order.indexOf("b2")).toBeLessThan(order.indexOf("a2"));
   });
 
+  test("a task that has no key yet holds back only later ones, and only a node that can run it keys it", async () => {
+    const [older, newer] = [1, 2].map((version) => task("job", { version, key }, () => {}));
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    await client.enqueueMany(older, items("a1"));
+    await client.enqueueMany(task("job", { version: 2 }), items("b1"));
+    await client.enqueueMany(older, items("b2"));
+    await startNode(store, { tasks: [older] });
+    await client.result("a1");
+    expect((await client.list({ state: "waiting" })).tasks).toMatchObject([{ id: "b2" }, { id: "b1", key: undefined }]);
+    await startNode(store, { tasks: [newer] });
+    await client.result("b2");
+    expect((await client.get("b1"))?.key).toBe("b");
+  });
+
   test("keys take turns, so a backlog starves nobody", async () => {
     const order: string[] = [];
     const shared = task("shared", { key }, (input) => void order.push(key(input)));

@@ -54,14 +54,14 @@ test("a throttle lets a burst through, and then only as starts leave its window"
   expect((await node.get(waiting[8].id))?.blockedBy).toBe("throttle");
 });
 
-async function ticks(cron, now, duration, handler = (_run) => {}) {
+async function ticks(cron, now, duration, handler = async (_run) => {}) {
   const seen: string[] = [];
   const job = task("job", { cron }, async (_, run) => {
-    seen.push(run.scheduledAt.toISOString().slice(5, 16));
+    await run.step("note", () => seen.push(run.scheduledAt.toISOString().slice(5, 16)));
     await handler(run);
   });
   await (await testNode({ tasks: [job], now, replay: false })).advance(duration);
-  return [...new Set(seen)].concat(handler.length === 0 && new Set(seen).size < seen.length ? "a tick ran twice" : []);
+  return seen;
 }
 
 const inNewYork = (pattern) => ({ pattern, timeZone: "America/New_York" });

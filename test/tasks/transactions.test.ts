@@ -24,6 +24,7 @@ onBothStores((kind) => {
           tx.sql`insert into ledger values (${run.attempt}, ${"it's"})`,
           tx.enqueue(followUp, run.attempt, { id: `f${run.attempt}` }),
         ]);
+        await run.progress("inside");
         if (run.attempt === 1) throw new Error("boom");
         return tx.sql`select n, note as "the note" from ledger`;
       });
@@ -57,6 +58,11 @@ onBothStores((kind) => {
   test.each([
     ["a read in a write", (run) => run.write("w", sql`select 1 -- insert`), "INVALID_STATEMENT"],
     ["a commit in a write", (run) => run.write("w", sql`commit`), "INVALID_STATEMENT"],
+    [
+      "a read-only transaction",
+      (run) => run.transaction("t", (tx) => tx.sql`set transaction read only`),
+      "INVALID_STATEMENT",
+    ],
     ["plain text in a write", (run) => run.write("w", "delete from ledger"), "INVALID_OPTION"],
     [
       "a commit in a transaction",

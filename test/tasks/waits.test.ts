@@ -89,6 +89,20 @@ onBothStores((kind) => {
     expect(await node.result((await node.enqueue(racer)).id, { timeout: "30s" })).toBe("finished");
   });
 
+  test("a take that lost a race may not be begun again beside itself", async () => {
+    const nagger = task("nagger", async (_, run) => {
+      for (const round of [1, 2])
+        await Promise.race([
+          run.waitFor(`answer ${round}`, ["answer"], { take: true }),
+          run.sleep(`pause ${round}`, 1),
+        ]);
+    });
+    const { node } = await nodeOnNewStore(kind, { tasks: [nagger] });
+    expect((await untilState(node, (await node.enqueue(nagger)).id, "dead")).error.message).toMatch(
+      "Give `run.waitFor` a `timeout`",
+    );
+  });
+
   test("every ending of a child reaches its parent, and retention keeps what the parent needs", async () => {
     let spawned = 0;
     const child = task("child", { keep: { done: 0, dead: 0 } }, async (how: string, run) => {
@@ -131,13 +145,13 @@ onBothStores((kind) => {
     const tree = task("tree", async (depth: number, run) => {
       if (depth < 2) await run.spawn("child", "tree", depth + 1, { id: `depth-${depth + 1}` });
       if (depth === 0) await run.spawn("detached", "tree", 2, { id: "detached", detached: true });
-      await run.sleep("for long", "1h");
+      if (depth !== 1) await run.sleep("for long", "1h");
     });
     const { node } = await nodeOnNewStore(kind, { tasks: [tree] });
     await node.enqueue(tree, 0, { id: "depth-0" });
-    await expect.poll(async () => (await node.counts()).suspended).toBe(4);
+    await expect.poll(async () => node.counts()).toMatchObject({ suspended: 3, done: 1 });
     await node.cancel("depth-0");
-    expect(await node.counts()).toMatchObject({ cancelled: 3, suspended: 1 });
+    expect(await node.counts()).toMatchObject({ cancelled: 2, suspended: 1 });
     expect((await node.get("detached"))?.state).toBe("suspended");
   });
 

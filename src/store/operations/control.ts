@@ -22,24 +22,27 @@ function lock(which: Query): Query<Target> {
 
 const seqsOf = (tasks: readonly Target[]): number[] => tasks.map(({ seq }) => seq);
 
-/** Cancels the tasks that have not ended, and their children. Gives how many of `ids` that was. */
+const isUnfinished = ({ state }: Target): boolean => state !== "done" && state !== "dead" && state !== "cancelled";
+
+/** Cancels the tasks that have not ended, and their descendants. Gives how many of `ids` that was. */
 export function* cancel(ids: readonly string[]): Operation<number> {
   let generation = yield* lock(q`id ${isIn(ids)} and ended_at is null`);
   const cancelled = generation.length;
   if (cancelled === 0) yield* together(TOKEN_WRITE);
   while (generation.length > 0) {
-    const events = generation
+    const tasks = generation.filter(isUnfinished);
+    const events = tasks
       .filter(({ state }) => state === "running")
       .map(({ seq, fence, owner, startedAt }): NewEvent => ({ seq, fence, kind: "cancelled", node: owner, startedAt }));
-    const children = generation.filter(({ parent }) => parent !== null);
-    const seqs = seqsOf(generation);
+    const children = tasks.filter(({ parent }) => parent !== null);
     // A spawn locks its parent's row too, so the children that are read here are all there will ever be.
     [generation] = yield* together([
-      lock(q`parent ${isIn(seqs)} and detached = 0 and ended_at is null`),
-      q`update watchbill.tasks set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null
-        where seq ${isIn(seqs)}`,
-      endWaits(generation),
-      nudge(generation),
+      lock(q`parent ${isIn(seqsOf(generation))} and detached = 0`),
+      tasks.length > 0 &&
+        q`update watchbill.tasks set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null
+          where seq ${isIn(seqsOf(tasks))}`,
+      endWaits(tasks),
+      nudge(tasks),
       signal("ended", children),
       ...addToHistory(events),
       notify({ kind: "cancel" }),
@@ -54,7 +57,9 @@ export function* retry(ids: readonly string[]): Operation<number> {
   if (tasks.length === 0) return 0;
   yield* together([
     q`update watchbill.tasks
-      set state = 'waiting', run_at = ${NOW}, ended_at = null, error = null, failures = 0, crashes = 0, resuming = 0
+      set state = case when scheduled_at > ${NOW} then 'scheduled' else 'waiting' end,
+        run_at = case when scheduled_at > ${NOW} then scheduled_at else ${NOW} end,
+        ended_at = null, error = null, failures = 0, crashes = 0, resuming = 0
       where seq ${isIn(seqsOf(tasks))}`,
     // A failure that the handler caught and went on from stays as it is, or the steps after it would make no sense.
     ...tasks

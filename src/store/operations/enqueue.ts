@@ -18,7 +18,7 @@ interface Known {
 export function* enqueueEach(request: EnqueueRequest, room: Room): Operation<Verdict[]> {
   const { tasks } = request;
   if (room.safeUntilSeq >= 0 && tasks.every((task) => task.coalesce === undefined)) {
-    const fits = q`${LAST_SEQ} + ${tasks.length} <= ${room.safeUntilSeq} and ${limitOf(request)} = ${room.limit}`;
+    const fits = q`${LAST_SEQ} between ${room.countedAtSeq} and ${room.safeUntilSeq - tasks.length} and ${limitOf(request)} = ${room.limit}`;
     const [inserted] = yield* andCommit([insertTasks(request, tasks, fits), ...announce(request)]);
     if (inserted.length === tasks.length) return tasks.map(({ id }) => ({ id, created: true }));
   }
@@ -115,20 +115,28 @@ function* lookUp(tasks: readonly NewTask[]): Operation<Map<string, Known>> {
 function* write(request: EnqueueRequest, tasks: readonly NewTask[]): Operation<Map<NewTask, Enqueued>> {
   const written = new Map<NewTask, Enqueued>();
   for (const chunk of chunks(tasks)) {
-    const plain = chunk.filter((task) => task.coalesce === undefined);
-    const coalescing = chunk.filter((task) => task.coalesce !== undefined);
-    const [inserted, ...merged] = yield* together([
-      plain.length > 0 && insertTasks(request, plain),
-      ...coalescing.map((task) => insertTasks(request, [task])),
-    ]);
-    const insertedIds = new Set(inserted.map(({ id }) => id));
-    for (const task of plain) if (insertedIds.delete(task.id)) written.set(task, { id: task.id, created: true });
-    coalescing.forEach((task, index) => {
-      const id = merged[index]?.[0]?.id as string;
-      written.set(task, { id, created: id === task.id });
+    const runs = runsOf(chunk);
+    const results = yield* together(runs.map((run) => insertTasks(request, run)));
+    runs.forEach((run, index) => {
+      const ids = new Set(results[index]?.map(({ id }) => id));
+      for (const task of run) {
+        const [id] = task.coalesce === undefined ? [task.id] : ids;
+        if (ids.delete(id as string)) written.set(task, { id: id as string, created: id === task.id });
+      }
     });
   }
   return written;
+}
+
+/** Keeps the order, with each coalescing task in a run of its own. */
+function runsOf(tasks: readonly NewTask[]): NewTask[][] {
+  const runs: NewTask[][] = [];
+  for (const task of tasks) {
+    const run = runs.at(-1);
+    if (run && task.coalesce === undefined && run[0]?.coalesce === undefined) run.push(task);
+    else runs.push([task]);
+  }
+  return runs;
 }
 
 const CHUNK_TASKS = 5000;
@@ -175,7 +183,8 @@ export function insertTasks(
     coalesceKey === undefined
       ? q`(id) do nothing`
       : q`(name, coalesce_key) where coalesce_key is not null
-          do update set input = excluded.input, meta = excluded.meta, trace = excluded.trace`;
+          do update set input = excluded.input, version = excluded.version, key = excluded.key, meta = excluded.meta,
+            trace = excluded.trace`;
   return q`
     insert into watchbill.tasks (id, nonce, rank, input, key, meta, trace, name, version, state, created_at,
       scheduled_at, run_at, coalesce_key, parent, detached)

@@ -1,7 +1,7 @@
 import type { ClaimedTask, Limits } from "../contract.js";
 import { isKey, NOW, type Operation, q, table, together } from "../query.js";
 import { isPaused, PLAIN, inOrder, SUSPECT, type TakenRow, takeNext, withSteps } from "./claim.js";
-import { claimFromLanes, type Gate, openLanes } from "./lanes.js";
+import { claimFromLanes, type Gate, openLanes, UNKEYED_AT_ONCE } from "./lanes.js";
 import { nudge } from "./notices.js";
 import { StartLog } from "./start-log.js";
 
@@ -18,11 +18,10 @@ export interface GatedClaim {
   readonly tasks: ClaimedTask[];
   /** When another claim may find more, if that is known. */
   readonly againInMs?: number | undefined;
-  /** Tasks that were enqueued by name alone. Nothing starts until they have their keys, or it could overtake them. */
+  /** Tasks that were enqueued by name alone. No later task starts until they have their keys. */
   readonly unkeyed?: readonly { readonly seq: number; readonly input: string }[];
 }
 
-const UNKEYED_AT_ONCE = 200;
 const GATE_BUSY_MS = 10;
 
 /** Claims tasks of one name that has keys or limits. Its row in `kinds` is the lock under which they are checked. */
@@ -37,13 +36,12 @@ export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
     limits.keyed &&
       q<{ seq: number; input: string }>`
         select seq, input from watchbill.tasks where state = 'waiting' and name = ${name} and ${PLAIN}
-        order by rank, seq limit ${UNKEYED_AT_ONCE}`,
+          and version <= ${request.version} order by rank, seq limit ${UNKEYED_AT_ONCE}`,
   ]);
   if (!kind || !state) return { tasks: [], againInMs: GATE_BUSY_MS };
-  if (unkeyed.length > 0) return { tasks: [], unkeyed, againInMs: 0 };
 
   const gate: Gate = { now: state.now, turn: kind.turn };
-  let again = yield* openLanes(name, gate);
+  let again = (yield* openLanes(name, gate)) || unkeyed.length > 0;
   const starts = new StartLog(kind.starts, limits.throttle, gate.now);
   const allowed = state.paused ? 0 : Math.min(starts.room, (limits.concurrency ?? Infinity) - state.running);
   const slots = Math.min(request.slots, allowed);
@@ -64,7 +62,7 @@ export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
     yield* q`update watchbill.kinds set starts = ${starts.toStored()}, turn = ${gate.turn} where name = ${name}`;
   }
   if (again || (tasks.length === request.slots && tasks.length < allowed)) {
-    return { tasks: yield* withSteps(owner, tasks), againInMs: 0 };
+    return { tasks: yield* withSteps(owner, tasks), unkeyed, againInMs: 0 };
   }
   const [lane] = yield* q<{ wakeAt: number }>`
     select wake_at from watchbill.lanes where name = ${name} and wake_at is not null order by wake_at limit 1`;

@@ -1,7 +1,7 @@
 import { CRASHES_TO_SUSPECT } from "../contract.js";
 import { isIn, literal, type Operation, type Query, q, table, together } from "../query.js";
 import { IN_LANE } from "../schema.js";
-import { type TakenRow, take } from "./claim.js";
+import { PLAIN, type TakenRow, take } from "./claim.js";
 import type { GatedRequest } from "./gated-claim.js";
 import { StartLog } from "./start-log.js";
 
@@ -11,6 +11,7 @@ import { StartLog } from "./start-log.js";
 
 const NUDGES_AT_ONCE = 5000;
 const LANES_AT_ONCE = 64;
+export const UNKEYED_AT_ONCE = 200;
 
 export interface Gate {
   readonly now: number;
@@ -28,7 +29,8 @@ function inLane(name: string, key: string | Query, state: "waiting" | "running" 
 export function* openLanes(name: string, gate: Gate): Operation<boolean> {
   const oldest = q`select seq from watchbill.nudges where name = ${name} order by name, seq limit ${NUDGES_AT_ONCE}`;
   const [nudged, due] = yield* together([
-    q<{ seq: number; key: string }>`delete from watchbill.nudges where seq ${isIn(oldest)} returning seq, key`,
+    q<{ seq: number; key: string }>`
+      delete from watchbill.nudges where name = ${name} and seq ${isIn(oldest)} returning seq, key`,
     q<{ key: string }>`
       select key from watchbill.lanes where name = ${name} and wake_at <= ${gate.now}
       order by wake_at limit ${NUDGES_AT_ONCE}`,
@@ -70,14 +72,12 @@ export function* claimFromLanes(
 ): Operation<{ tasks: TakenRow[]; again: boolean }> {
   const lanes = yield* readLanes(request, gate, slots);
   if (lanes.length === 0) return { tasks: [], again: false };
-  const picks = pickInTurns(request, lanes, slots);
+  const picks = pickInTurns(request, lanes, slots, request.limits.keyed ? yield* firstUnkeyed(request.name) : Infinity);
   const seqs = picks.map(({ head }) => head.seq);
   const [locked] = yield* together([
     seqs.length > 0 &&
-      q<{
-        seq: number;
-        state: string;
-      }>`select seq, state from watchbill.tasks where seq ${isIn(seqs)} for update skip locked`,
+      q<{ seq: number; state: string }>`
+        select seq, state from watchbill.tasks where seq ${isIn(seqs)} for update skip locked`,
   ]);
   // Nothing overtakes a task that somebody else is changing just now.
   const free = new Set(locked.filter(({ state }) => state === "waiting").map(({ seq }) => seq));
@@ -126,14 +126,31 @@ function* readLanes({ name, limits }: GatedRequest, gate: Gate, slots: number): 
   });
 }
 
-function pickInTurns(request: GatedRequest, lanes: readonly Lane[], slots: number): { lane: Lane; head: Head }[] {
+/** A task that has no key yet may turn out to have any, so none after it may start. Read this after the lanes. */
+function* firstUnkeyed(name: string): Operation<number> {
+  const unkeyed = q`select seq, rank from watchbill.tasks where state = 'waiting' and name = ${name} and ${PLAIN}`;
+  const [front, [last]] = yield* together([
+    q<Pick<Head, "seq" | "rank">>`${unkeyed} order by rank, seq limit ${UNKEYED_AT_ONCE}`,
+    q<Pick<Head, "rank">>`${unkeyed} order by rank desc, seq desc limit 1`,
+  ]);
+  // The index is by priority, so an earlier task may hide further back.
+  const isComplete = front.length < UNKEYED_AT_ONCE || front.at(-1)?.rank === last?.rank;
+  return isComplete ? Math.min(...front.map(({ seq }) => seq)) : 0;
+}
+
+function pickInTurns(
+  request: GatedRequest,
+  lanes: readonly Lane[],
+  slots: number,
+  beforeSeq: number,
+): { lane: Lane; head: Head }[] {
   const picks: { lane: Lane; head: Head }[] = [];
   let maySuspect = request.maySuspect;
   let going = lanes;
   for (let round = 0; going.length > 0; round++) {
     going = going.filter((lane) => {
       const head = lane.heads[round];
-      if (!head || picks.length === slots || head.version > request.version) return false;
+      if (!head || picks.length === slots || head.version > request.version || head.seq > beforeSeq) return false;
       if (head.crashes >= CRASHES_TO_SUSPECT) {
         if (!maySuspect) return false;
         maySuspect = false;

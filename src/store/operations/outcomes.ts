@@ -99,7 +99,7 @@ function* leave(outcomes: readonly Exclude<Outcome, Done>[]): Operation<Moved[]>
     ...addToHistory(events),
     nudge(applied.map(({ task }) => task)),
     // A service that told one task to come back later would tell the others of its key the same.
-    ...applied.map((outcome) => {
+    ...applied.toSorted(inLockOrder).map((outcome) => {
       const { event, wakeAt, delayMs } = exitOf(outcome);
       const { name, key } = outcome.task;
       if (event !== "postponed" || key === null) return false;
@@ -112,6 +112,10 @@ function* leave(outcomes: readonly Exclude<Outcome, Done>[]): Operation<Moved[]>
   yield* afterDeath(applied.filter((outcome) => outcome.kind === "dead").map(({ task }) => task));
   return moved;
 }
+
+/** Two nodes that paused the same keys in different orders would deadlock. */
+const inLockOrder = ({ task: a }: Outcome, { task: b }: Outcome): number =>
+  `${a.name}\0${a.key}` < `${b.name}\0${b.key}` ? -1 : 1;
 
 function* wasAppliedBefore(outcome: Outcome): Operation<boolean> {
   const { seq, fence } = outcome.task;

@@ -19,11 +19,11 @@ export function* prune(): Operation<boolean> {
     kinds.flatMap(({ name, keepDoneMs, keepDeadMs }) => {
       const done = keepDoneMs ?? DEFAULTS.keepDoneMs;
       const keep = { done, cancelled: done, dead: keepDeadMs ?? DEFAULTS.keepDeadMs };
-      // A parent that may still run, a dead one included, may still join its children.
+      // A parent that may still run, as a dead or cancelled one does if retried, may still join its children.
       return Object.entries(keep).map(
         ([state, keepMs]) => q<{ seq: number }>`
           select seq from watchbill.tasks t where name = ${name} and ${literal(`state = '${state}'`)} and ended_at <= ${NOW} - ${keepMs}
-            and (parent is null or coalesce((select p.state from watchbill.tasks p where p.seq = t.parent), 'done') in ('done', 'cancelled'))
+            and (parent is null or coalesce((select p.state from watchbill.tasks p where p.seq = t.parent), 'done') = 'done')
           order by ended_at limit ${BATCH} for update skip locked`,
       );
     }),

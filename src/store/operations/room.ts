@@ -6,6 +6,8 @@ import { DEFAULTS, type EnqueueRequest } from "../contract.js";
 
 /** What one process remembers of one name's backlog. */
 export interface Room {
+  /** The highest `seq` at the last count. Retention can lower the highest, and then the count says nothing. */
+  countedAtSeq: number;
   /** Enqueues that stay at or below this `seq` need no count. */
   safeUntilSeq: number;
   /** The `maxWaiting` for which that was worked out. */
@@ -20,14 +22,14 @@ export class Rooms {
   for({ name }: EnqueueRequest): Room {
     let room = this.#byName.get(name);
     if (!room) {
-      room = { safeUntilSeq: -1, limit: 0, fullUntil: 0 };
+      room = { countedAtSeq: 0, safeUntilSeq: -1, limit: 0, fullUntil: 0 };
       this.#byName.set(name, room);
     }
     return room;
   }
 }
 
-export const LAST_SEQ = q`coalesce((select max(seq) from watchbill.tasks), 0)`;
+export const LAST_SEQ = q`coalesce((select seq from watchbill.tasks order by seq desc limit 1), 0)`;
 
 /** Where the caller names none, a deploy can change it between two enqueues. */
 export function limitOf({ name, maxWaiting }: EnqueueRequest): Query {
@@ -47,7 +49,8 @@ export function* measureRoom(
   store: { readonly lastSeq: number; readonly now: number; readonly limit: number; readonly mayLock: boolean },
 ): Operation<number> {
   const isKnown = store.limit === room.limit;
-  if (wanted === 0 || (isKnown && store.lastSeq + wanted <= room.safeUntilSeq)) return wanted;
+  const isSafe = store.lastSeq >= room.countedAtSeq && store.lastSeq + wanted <= room.safeUntilSeq;
+  if (wanted === 0 || (isKnown && isSafe)) return wanted;
   if (isKnown && store.now < room.fullUntil) return 0;
   const { name } = request;
   if (store.mayLock) {
@@ -60,7 +63,8 @@ export function* measureRoom(
   const backlog = Number(counted.backlog);
   const free = Math.max(0, store.limit - backlog);
   room.limit = store.limit;
-  room.safeUntilSeq = Number(counted.last) + Math.floor(free * UNCHECKED_SHARE);
+  room.countedAtSeq = Number(counted.last);
+  room.safeUntilSeq = room.countedAtSeq + Math.floor(free * UNCHECKED_SHARE);
   room.fullUntil = free === 0 ? store.now + Math.floor(backlog / ROWS_COUNTED_PER_MS) : 0;
   return Math.min(wanted, free);
 }

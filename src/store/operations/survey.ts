@@ -37,7 +37,7 @@ export function* survey({ kinds, singletons }: SurveyRequest): Operation<Survey>
         (select run_at from watchbill.tasks where ${literal(TIMED)} and run_at is not null order by run_at limit 1) as next_task_at,
         (select expires_at from watchbill.tuples where expires_at is not null and coalesce(loan, '') = ''
           order by expires_at limit 1) as next_expiry_at,
-        (select min(loan_until) from watchbill.tuples where loan_until is not null) as next_return_at,
+        (select loan_until from watchbill.tuples where loan_until is not null order by loan_until limit 1) as next_return_at,
         ${any(q`from watchbill.signals order by seq`)}
           or ${any(q`from watchbill.tuple_events where position is null order by seq`)} as has_signals`,
     q<Survey["names"][number]>`

@@ -67,7 +67,7 @@ const PAGE = 200;
 export function* readEnd(): Operation<{ last: number; unordered: boolean }> {
   const { last, first } = yield* one(q<{ last: string; first: number | null }>`
     select (select value from watchbill.settings where name = 'waker') as last,
-      (select min(seq) from watchbill.tuple_events where position is null) as first`);
+      (select seq from watchbill.tuple_events where position is null order by seq limit 1) as first`);
   return { last: Number(last), unordered: first !== null };
 }
 

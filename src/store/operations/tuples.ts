@@ -110,7 +110,8 @@ export function* acknowledgeLoan(loan: string): Operation<boolean> {
 }
 
 export function* releaseLoan(loan: string): Operation<void> {
-  yield* lockOn(loan);
+  // A taker that passed the tuple over may still have it locked, and `returnTuples` would skip it.
+  yield* together([lockOn(loan), q`select 1 from watchbill.tuples where loan = ${loan} for update`]);
   yield* returnTuples(q`loan = ${loan}`);
 }
 

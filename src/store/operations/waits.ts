@@ -12,7 +12,7 @@ import { findTuples, fromStoredKeys, matches, rarestKey, toStoredKeys } from "./
 const BATCH = 1000;
 // Spelt so that they match no partial index, which a planner might read whole in place of a look-up by key.
 const IS_ASLEEP = q`state || '' in ('scheduled', 'suspended')`;
-const IS_JOIN = q`child + 0 > 0`;
+const IS_JOIN = q`coalesce(child, 0) > 0`;
 
 export function* beginWaits(outcomes: readonly Extract<Outcome, { kind: "suspended" }>[]): Operation<void> {
   const waiting = outcomes.filter(({ waits }) => waits.length > 0);
