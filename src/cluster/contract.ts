@@ -13,7 +13,7 @@ export interface Member {
   readonly address: string;
   readonly zone: string | undefined;
   readonly status: MemberStatus;
-  /** How suspicious its present silence is: at 8, a live member is this late once in 10^8 times. */
+  /** How suspicious its present silence is: 0 is on time, and 8 is far outside its usual rhythm. */
   readonly phi: number;
   /** What it has `set`. */
   readonly state: Readonly<Record<string, unknown>>;

@@ -133,3 +133,13 @@ test("a member that is too busy broadcasting to send keep-alives keeps its links
   const { host } = fleet.hand(1);
   expect([host.suspicion("m0"), host.stats().links]).toEqual([{ refused: false }, 2]);
 });
+
+test("every survivor, and not just the first, calls a frozen member dead within six seconds", async () => {
+  for (let seed = 1; seed <= 30; seed++) {
+    const fleet = await formed(5, { seed });
+    fleet.run(fleet.random() * 1000);
+    fleet.hand(4).process.pause();
+    fleet.run(6000);
+    expect(fleet.up.slice(0, 4).map((hand) => seen(hand, "m4")?.status)).toEqual(Array(4).fill("dead"));
+  }
+});

@@ -13,9 +13,9 @@ const RETRANSMIT_MULTIPLIER = 4;
 const rumourBytes = ({ name, address, zone }: Rumour): number =>
   2 + 2 * ID_BYTES + COUNTER_BYTES + textBytes(name) + textBytes(address) + textBytes(zone);
 
-/** News that waits for a ride. It holds one rumour for each member, so the member list bounds it. */
+/** News that waits for a ride. It holds only the latest about each member, so the member list bounds it. */
 export class RumourQueue {
-  readonly #queued = new Map<string, Queued>();
+  readonly #queued = new Map<string, Queued[]>();
   #added = 0;
 
   get size(): number {
@@ -23,7 +23,12 @@ export class RumourQueue {
   }
 
   add(rumour: Rumour): void {
-    this.#queued.set(rumour.id, { rumour, bytes: rumourBytes(rumour), order: this.#added++, timesSent: 0 });
+    // A member's neighbours all accuse it at the same moment. If each accusation replaced the one before, only the
+    // last would spread, and with no confirmations the suspicion would last three times as long.
+    const isConfirmed = ({ rumour: other }: Queued): boolean =>
+      rumour.status === "suspect" && other.status === "suspect" && other.incarnation === rumour.incarnation;
+    const kept = this.#queued.get(rumour.id)?.filter(isConfirmed) ?? [];
+    this.#queued.set(rumour.id, [...kept, { rumour, bytes: rumourBytes(rumour), order: this.#added++, timesSent: 0 }]);
   }
 
   remove(id: string): void {
@@ -33,9 +38,10 @@ export class RumourQueue {
   /** Appends to `rumours` what else fits in their datagram: least sent first, then largest, then newest. */
   fill(rumours: Rumour[], receiverId: string, memberCount: number): Rumour[] {
     if (this.#queued.size === 0) return rumours;
-    const sendLimit = RETRANSMIT_MULTIPLIER * Math.ceil(Math.log10(memberCount + 1));
+    // memberlist's four sends in a fleet of under ten miss some member about once in a hundred rumours.
+    const sendLimit = RETRANSMIT_MULTIPLIER * Math.max(2, Math.ceil(Math.log10(memberCount + 1)));
     let room = rumours.reduce((left, rumour) => left - rumourBytes(rumour), LIST_BUDGET_BYTES);
-    const queue = [...this.#queued.values()];
+    const queue = [...this.#queued.values()].flat();
     queue.sort((a, b) => a.timesSent - b.timesSent || b.bytes - a.bytes || b.order - a.order);
     for (const queued of queue) {
       const { rumour, bytes } = queued;
@@ -44,8 +50,15 @@ export class RumourQueue {
       if (isWasted || bytes > room || rumours.includes(rumour)) continue;
       room -= bytes;
       rumours.push(rumour);
-      if (++queued.timesSent >= sendLimit) this.#queued.delete(rumour.id);
+      if (++queued.timesSent >= sendLimit) this.#retire(queued);
     }
     return rumours;
+  }
+
+  #retire(queued: Queued): void {
+    const { id } = queued.rumour;
+    const rest = this.#queued.get(id)?.filter((other) => other !== queued) ?? [];
+    if (rest.length > 0) this.#queued.set(id, rest);
+    else this.#queued.delete(id);
   }
 }

@@ -57,7 +57,8 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
   constructor(self: Rumour, settings: SwimSettings, members: Iterable<Rumour> = []) {
     this.#self = self;
     this.#settings = settings;
-    this.#prober = new Prober(settings, this.#roster, (id) => this.#rumoursFor(id));
+    // Every ping and ack says who we are, so a member that missed a rumour about us is soon put right.
+    this.#prober = new Prober(settings, this.#roster, (id) => this.#withNewsFor(id, [this.#self]));
     for (const member of members) if (member.id !== self.id) this.#roster.put(member);
   }
 
@@ -302,20 +303,21 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
 
   #gossip(turn: SwimTurn): void {
     const mayListen = ({ status }: Rumour): boolean => status !== "left" && status !== "gone";
-    const peers = this.#roster.sample(this.#settings.gossipFanout, mayListen, turn.random);
-    for (const peer of peers) {
-      const rumours = this.#rumours.fill([], peer.id, this.liveCount);
+    for (const peer of this.#roster.sample(this.#settings.gossipFanout, mayListen, turn.random)) {
+      const rumours = this.#withNewsFor(peer.id, []);
       if (rumours.length > 0) turn.send(peer, { type: "rumours", rumours }, "either");
     }
-    this.#isGossiping = peers.length > 0 && this.#rumours.size > 0;
+    this.#isGossiping = this.#rumours.size > 0 && this.sampleAlive(1, turn.random).length > 0;
     if (this.#isGossiping) turn.after(this.#settings.gossipIntervalMs, { type: "gossip" });
   }
 
-  /** What rides on a ping or ack: who we are, what its receiver is accused of (Lifeguard's buddy system), and news. */
-  #rumoursFor(id: string): Rumour[] {
+  /**
+   * The accused hear their accusation (Lifeguard's buddy system), and nothing else. They are probed so often that they
+   * would use up every send of a rumour, including the very confirmations that the others wait for.
+   */
+  #withNewsFor(id: string, rumours: Rumour[]): Rumour[] {
     const member = this.#roster.get(id);
-    const isAccused = member && member.status !== "alive";
-    return this.#rumours.fill(isAccused ? [this.#self, member] : [this.#self], id, this.liveCount);
+    return member && member.status !== "alive" ? [...rumours, member] : this.#rumours.fill(rumours, id, this.liveCount);
   }
 
   #list(turn: SwimTurn): Rumour[] {
