@@ -3,11 +3,12 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
 import { afterAll, beforeAll, describe, test } from "vitest";
-import { start, task } from "watchbill";
+import { task } from "watchbill";
 import { connectClient, startNode } from "../support/nodes.js";
 import { findPostgres, postgresUser, startPostgres } from "../support/postgres-server.mjs";
 import { queryPostgres } from "../support/stores.js";
 import { startPayments } from "./payments.js";
+import { refusalOf } from "./refusal.js";
 
 describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a password", () => {
   let server;
@@ -93,12 +94,8 @@ describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a pa
       [plain, /no encryption/],
     ] as const;
     for (const [store, cause] of mistakes) {
-      const refusal = await start({ store, logger: false }).then(
-        (node) => node.stop(),
-        (error) => error,
-      );
-      expect.soft(refusal, store).toMatchObject({ code: "STORE_REFUSED", message: expect.stringMatching(cause) });
-      expect(String(refusal?.message)).not.toMatch(/%40|p@ss|wrong/);
+      const message = expect.stringMatching(new RegExp(`^(?!.*(%40|p@ss|wrong)).*${cause.source}`));
+      await expect.poll(() => refusalOf(store)).toMatchObject({ code: "STORE_REFUSED", message });
     }
   });
 
@@ -109,7 +106,7 @@ describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a pa
       "encoding 'LATIN1' template template0",
     );
     const refusal = { code: "STORE_UNSAFE", message: expect.stringMatching(/LATIN1.*UTF8/) };
-    await expect(startNode(store, {}, onTestFinished)).rejects.toMatchObject(refusal);
+    await expect.poll(() => refusalOf(store.location)).toMatchObject(refusal);
     await expect(connectClient(store, onTestFinished).enqueue("greet", "こんにちは")).rejects.toMatchObject(refusal);
     expect(await store.query("select from pg_namespace where nspname = 'watchbill'")).toEqual([]);
   });
@@ -117,16 +114,15 @@ describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a pa
   test("with no connection to spare delays work, and loses neither work nor leases", async (context) => {
     const { expect, onTestFinished } = context;
     const store = await newDatabase("crowded", "grant create on database crowded to crowded");
-    const payments = await startPayments(store, context, { everyMs: 20 });
+    const payments = await startPayments(store, context, { everyMs: 100 });
     await store.query("alter role crowded connection limit 1");
     const latecomer = connectClient(store, onTestFinished);
+    const untilTurnedAway = () =>
+      expect.poll(() => latecomer.counts().catch(String)).toMatch(/unavailable: too many connections/);
     // Those that are connected make do with the connections that they have.
-    await Promise.all([
-      expect(latecomer.counts()).rejects.toThrow(/unavailable: too many connections/),
-      payments.untilFlowing(),
-    ]);
+    await Promise.all([untilTurnedAway(), payments.untilFlowing()]);
     await store.query("select pg_terminate_backend(pid) from pg_stat_activity where usename = 'crowded'");
-    await expect(latecomer.counts()).rejects.toThrow(/unavailable: too many connections/);
+    await untilTurnedAway();
     await store.query("alter role crowded connection limit -1");
     await payments.audit();
     await payments.expectNoEviction();

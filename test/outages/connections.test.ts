@@ -21,13 +21,13 @@ describe.skipIf(!postgresUrl).concurrent("connections to PostgreSQL", () => {
       (await store.query(`select pid from ${OURS} and query in ('listen watchbill', 'select 1')`)).map(
         ({ pid }) => pid,
       );
-    await context.expect.poll(listeners).toHaveLength(2);
+    await context.expect.poll(listeners, { interval: 500 }).toHaveLength(2);
     const before = await listeners();
 
     proxy.blackHole();
     await payments.audit();
     const renewed = async () => (await listeners()).filter((pid) => !before.includes(pid));
-    await context.expect.poll(renewed, { interval: 200 }).toHaveLength(2);
+    await context.expect.poll(renewed, { interval: 500 }).toHaveLength(2);
     await payments.expectNoEviction();
   });
 
@@ -37,7 +37,7 @@ describe.skipIf(!postgresUrl).concurrent("connections to PostgreSQL", () => {
     await node.counts();
     proxy.blackHole();
     await node.stop();
-    await expect.poll(() => store.query(`select pid from ${OURS}`), { interval: 200 }).toEqual([]);
+    await expect.poll(() => store.query(`select pid from ${OURS}`), { interval: 500 }).toEqual([]);
   });
 
   test("to a server that has turned read-only are discarded, and work resumes unaided", async (context) => {
@@ -79,7 +79,7 @@ describe.skipIf(!postgresUrl).concurrent("connections to PostgreSQL", () => {
 
     const beats = async () =>
       Number((await store.query(`select beat from watchbill.nodes where id = '${id}'`))[0]?.beat);
-    await expect.poll(beats, { interval: 250 }).toBeGreaterThan((await beats()) + 11);
+    await expect.poll(beats, { interval: 1000 }).toBeGreaterThan((await beats()) + 11);
     expect(await node.result((await node.enqueue(ping)).id)).toBe("pong");
     expect(open).toBe(12);
     release.open();

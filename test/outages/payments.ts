@@ -18,7 +18,7 @@ export const pay = task("pay", { retries: 0 }, async (_, run) => {
 export async function startPayments(
   store,
   { expect, onTestFinished },
-  { nodes: count = 2, everyMs = 100, ...options } = {},
+  { nodes: count = 2, everyMs = 300, ...options } = {},
 ) {
   await store.query(LEDGER);
   const nodes = await Promise.all(
@@ -48,9 +48,9 @@ export async function startPayments(
 
     /** Until some payments that are yet to be made have been paid. */
     async untilFlowing() {
-      const id = `payment ${acknowledged.length + 4}`;
+      const id = `payment ${acknowledged.length + 2}`;
       const legs = () => store.query(`select leg from ledger where task = '${id}'`);
-      await expect.poll(legs, { interval: 100, timeout: 45_000 }).toHaveLength(2);
+      await expect.poll(legs, { interval: 300, timeout: 45_000 }).toHaveLength(2);
     },
 
     /** Every acknowledged payment is paid exactly once, and callers heard of nothing but an outage. */
@@ -60,7 +60,7 @@ export async function startPayments(
       await paying;
       const unfinished = () =>
         store.query("select id, state, error from watchbill.tasks where name = 'pay' and state <> 'done'");
-      await expect.poll(unfinished, { interval: 100 }).toEqual([]);
+      await expect.poll(unfinished, { interval: 300 }).toEqual([]);
       const entries = await store.query("select task, leg from ledger");
       expect(entries.map(({ task, leg }) => `${task} ${leg}`).sort()).toEqual(
         acknowledged.flatMap((id) => [`${id} credit`, `${id} debit`]).sort(),

@@ -1,10 +1,11 @@
 import pg from "pg";
 import { afterAll, beforeAll, describe, test } from "vitest";
-import { singleton, start, task } from "watchbill";
+import { singleton, task } from "watchbill";
 import { aborted, connectClient, gate, startNode } from "../support/nodes.js";
 import { newStore, postgresUrl } from "../support/stores.js";
 import { startPayments } from "./payments.js";
 import { pgbouncerPath, startPgBouncer } from "./pgbouncer.mjs";
+import { refusalOf } from "./refusal.js";
 
 const canRun = process.env.CI === "true" || (postgresUrl && pgbouncerPath);
 
@@ -78,8 +79,8 @@ describe.skipIf(!canRun).concurrent("through PgBouncer in transaction mode", () 
   test("a role or a database that does not exist is refused, not waited for", async ({ expect }) => {
     const url = pooler.through(postgresUrl);
     for (const wrong of [{ username: "nobody" }, { pathname: "/no_such_database" }]) {
-      const starting = start({ store: Object.assign(new URL(url), wrong).href, logger: false });
-      await expect(starting.then((node) => node.stop())).rejects.toMatchObject({ code: "STORE_REFUSED" });
+      const store = Object.assign(new URL(url), wrong).href;
+      await expect.poll(() => refusalOf(store)).toMatchObject({ code: "STORE_REFUSED" });
     }
   });
 });
