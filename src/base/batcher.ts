@@ -1,4 +1,4 @@
-import type { Clock } from "./clock.js";
+import { type Clock, sleep } from "./clock.js";
 
 const MAX_ITEMS = 1000;
 const MAX_CHARACTERS = 4_000_000;
@@ -9,14 +9,17 @@ interface Batch<Item, Result> {
   readonly results: Promise<readonly Result[]>;
 }
 
-/** Sends one batch at a time, made of whatever arrived during the one before. No timer adds to a lone item's wait. */
+/** Sends one batch at a time, made of whatever arrived during the one before. */
 export class Batcher<Item, Result> {
   readonly #send: (items: Item[]) => Promise<readonly Result[]>;
   readonly #clock: Clock;
+  readonly #gatherMs: () => number;
   #filling: Batch<Item, Result> | undefined;
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(clock: Clock, send: (items: Item[]) => Promise<readonly Result[]>) {
+  /** `gatherMs` says how long a batch that is not full may wait for more, at times when nobody is in a hurry. */
+  constructor(clock: Clock, send: (items: Item[]) => Promise<readonly Result[]>, gatherMs = (): number => 0) {
+    this.#gatherMs = gatherMs;
     this.#clock = clock;
     this.#send = send;
   }
@@ -33,11 +36,6 @@ export class Batcher<Item, Result> {
     this.#join(item, characters);
   }
 
-  /** Resolves once everything added so far has been sent. */
-  async flushed(): Promise<void> {
-    await this.#last;
-  }
-
   #join(item: Item, characters: number): Batch<Item, Result> {
     const batch = this.#filling ?? this.#begin();
     batch.items.push(item);
@@ -51,6 +49,10 @@ export class Batcher<Item, Result> {
     const results = this.#last
       // Callers that the last batch released get to add their next items first.
       .then(() => new Promise<void>((resolve) => this.#clock.defer(resolve)))
+      .then(() => {
+        const waitMs = this.#filling?.items === items ? this.#gatherMs() : 0;
+        return waitMs > 0 ? sleep(this.#clock, waitMs) : undefined;
+      })
       .then(() => {
         if (this.#filling?.items === items) this.#filling = undefined;
         return this.#send(items);

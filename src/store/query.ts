@@ -132,6 +132,15 @@ export function table<Item>(items: readonly Item[], columns: { readonly [Name in
       const selected = names.map((name, index) => `value ->> ${index} as ${snakeCase(name)}`);
       return `(select ${selected.join(", ")} from json_each(${placeholder(dialect, json, values)}))`;
     }
+    // A lone item is the common case when latency counts, and arrays cost more to unpack than it does to write.
+    if (items.length === 1) {
+      const field = (name: keyof Item & string): string => {
+        const value = (items[0] as Item)[name];
+        const bound = placeholder(dialect, typeof value === "boolean" ? Number(value) : value, values);
+        return `${bound}::${columns[name] === "int" ? "bigint" : "text"} as ${snakeCase(name)}`;
+      };
+      return `(select ${names.map(field).join(", ")})`;
+    }
     const column = (name: keyof Item): unknown[] => items.map((item) => item[name]);
     const arrays = names.map((name) => postgresArray(columns[name] as ColumnType, column(name), values));
     return `(select * from unnest(${arrays.join(", ")}) as batch(${names.map(snakeCase).join(", ")}))`;

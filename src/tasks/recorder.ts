@@ -10,6 +10,7 @@ export interface Pending {
   settled(stands: boolean | undefined): void;
 }
 
+const GATHER_MS = 10;
 const ignore = (): void => {};
 
 /** Carries what a node's attempts write to the store: in groups, and through any outage. */
@@ -21,17 +22,22 @@ export class Recorder {
   readonly #outcomes: Batcher<Pending, never>;
   readonly #progress: Batcher<{ task: ClaimedTask; progress: string }, never>;
 
-  constructor(access: StoreAccess) {
+  /** While the node `isBacklogged`, fewer commits matter more than how soon each outcome shows. */
+  constructor(access: StoreAccess, isBacklogged: () => boolean) {
     const { store, clock, calls } = access;
     this.#access = access;
     this.#steps = new Batcher(clock, (records) => store.recordSteps(records));
     this.#writes = new Batcher(clock, (records) => store.recordSteps(records));
-    this.#outcomes = new Batcher(clock, async (batch) => {
-      const outcomes = batch.map(({ outcome }) => outcome);
-      const verdicts = await calls.persistently(() => store.finish(outcomes)).catch((): boolean[] => []);
-      batch.forEach((pending, index) => pending.settled(verdicts[index]));
-      return [];
-    });
+    this.#outcomes = new Batcher(
+      clock,
+      async (batch) => {
+        const outcomes = batch.map(({ outcome }) => outcome);
+        const verdicts = await calls.persistently(() => store.finish(outcomes)).catch((): boolean[] => []);
+        batch.forEach((pending, index) => pending.settled(verdicts[index]));
+        return [];
+      },
+      () => (isBacklogged() ? GATHER_MS : 0),
+    );
     this.#progress = new Batcher(clock, (reports) =>
       store
         .saveProgress(reports)

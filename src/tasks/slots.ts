@@ -60,6 +60,11 @@ export class Slots {
     return this.#bulkhead.running;
   }
 
+  /** Claimed ahead, and waiting for a slot. */
+  get queued(): number {
+    return this.#bulkhead.queued;
+  }
+
   get held(): number {
     return this.#held.size;
   }

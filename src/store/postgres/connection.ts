@@ -21,6 +21,9 @@ const GREETING = `
     current_setting('server_encoding') as encoding,
     current_setting('server_version_num')::integer >= 140000 and version() like '%linux%' as checks_for_close`;
 
+/** Ends the transaction of a process that froze, where no peer may end it sooner. */
+export const USERS_IDLE_MS = 60_000;
+
 export class NoAnswer extends Error {}
 
 /** One connection, on which nothing waits without a deadline. */
@@ -29,7 +32,7 @@ export class Connection {
   /** Behind a pooler the server connection changes between transactions, so nothing may be kept on it. */
   pooled = true;
   /** Whether the server can be told to notice a closed connection in the middle of a statement. */
-  checksForClose = false;
+  #checksForClose = false;
   /** Why it can no longer be used. */
   broken: Error | undefined;
   readonly #clock: Clock;
@@ -69,8 +72,20 @@ export class Connection {
     });
     if (rows?.[0]?.readOnly !== "off") throw this.destroy(new Error("the server is read-only"));
     if (rows[0].encoding !== "UTF8") throw this.destroy(wrongEncoding(rows[0].encoding as string));
-    this.checksForClose = rows[0].checksForClose === 1;
+    this.#checksForClose = rows[0].checksForClose === 1;
     this.pooled = rows[0].pooled !== 0;
+    if (this.pooled) return;
+    const settings = this.backstops.map((setting) => ({ text: `set ${setting}`, values: [] }));
+    await this.send(settings, CONNECT_MS).catch((error) => {
+      throw this.destroy(error);
+    });
+  }
+
+  /** Settings that keep an abandoned transaction from holding its locks. A direct connection has them for good. */
+  get backstops(): string[] {
+    // Without the check, the server would run a statement to its end after its connection was closed.
+    const check = this.#checksForClose ? ["client_connection_check_interval = 500"] : [];
+    return [`idle_in_transaction_session_timeout = ${USERS_IDLE_MS}`, ...check];
   }
 
   /** The name under which to keep a statement prepared, where that is possible. */

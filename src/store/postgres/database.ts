@@ -82,7 +82,12 @@ export class PostgresDatabase implements Database {
     const toWire = (pg as unknown as { utils: { prepareValue: ToWire } }).utils.prepareValue;
     const rules = this.#rulesFor({ lane: "engine", access: "report" });
     const run = <Result>(operation: Operation<Result>): Promise<Result> =>
-      this.#withSession("engine", rules, toWire, (session) => session.run(operation));
+      this.#withSession(
+        "engine",
+        () => rules,
+        toWire,
+        (session) => session.run(operation),
+      );
     const format = await run(readFormat(this));
     if (format < MIGRATIONS.length) {
       if (!this.#options.migrate) throw needsMigration(this.location, format);
@@ -93,8 +98,11 @@ export class PostgresDatabase implements Database {
 
   async run<Result>(operation: () => Operation<Result>, options: RunOptions): Promise<Result> {
     if (!this.#toWire) await this.ready();
-    return this.#withSession(options.lane, this.#rulesFor(options), this.#toWire as ToWire, (session) =>
-      session.run(operation()),
+    return this.#withSession(
+      options.lane,
+      () => this.#rulesFor(options),
+      this.#toWire as ToWire,
+      (session) => session.run(operation()),
     );
   }
 
@@ -110,8 +118,9 @@ export class PostgresDatabase implements Database {
       ...(grouped && GROUP_LIMITS),
     });
     const rules = {
-      opening: ["begin isolation level read committed", `select ${settings}`],
-      preface: access === "report" ? `select ${DURABLE}` : `select ${DURABLE}, ${PINNED_PLANS}`,
+      opening: ["begin isolation level read committed"],
+      beforeUsers: `select ${settings}`,
+      preface: `select ${settings}, ${DURABLE}${access === "report" ? "" : `, ${PINNED_PLANS}`}`,
       keepsPlans: access !== "report",
       deadlineMs: (grouped ? STATEMENT_MS.engine : statementMs) + REPLY_MARGIN_MS,
     };
@@ -121,12 +130,12 @@ export class PostgresDatabase implements Database {
 
   async #withSession<Result>(
     lane: Lane,
-    rules: SessionRules,
+    rulesFor: (connection: Connection) => SessionRules,
     toWire: ToWire,
     use: (session: Session, connection: Connection) => Promise<Result>,
   ): Promise<Result> {
     const connection = await this.#pools[lane].acquire();
-    const session = new Session(connection, rules, toWire, this.location);
+    const session = new Session(connection, rulesFor(connection), toWire, this.location);
     try {
       return await use(session, connection);
     } catch (error) {
@@ -153,7 +162,8 @@ export class PostgresDatabase implements Database {
 
   async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
     if (!this.#toWire) await this.ready();
-    const rules = rulesForUser(plan, this.#name, STATEMENT_MS.engine + REPLY_MARGIN_MS);
+    const rules = (connection: Connection) =>
+      rulesForUser(plan, connection, this.#name, STATEMENT_MS.engine + REPLY_MARGIN_MS);
     return this.#withSession("handler", rules, this.#toWire as ToWire, (session, connection) =>
       runTransaction(plan, { session, connection, clock: this.#options.clock, location: this.location }),
     );

@@ -10,8 +10,8 @@ export type ToWire = (value: unknown) => string | Buffer | null;
 export interface SessionRules {
   /** Begins the transaction. Settings are local to it, so they hold behind a pooler too. */
   readonly opening: readonly string[];
-  /** Whether the connection may be closed to cut a statement short. */
-  readonly mayBeCutShort?: boolean;
+  /** Goes before a user's statements, where an operation begins with those. */
+  readonly beforeUsers?: string;
   /** Goes before our first statement, so that it does not touch the user's statements before that. */
   readonly preface: string;
   /** Whether our statements may keep their plans. */
@@ -41,9 +41,6 @@ export const PINNED_PLANS = setLocally({
 
 // An acknowledgement must mean that the write is on disk. A stricter setting is left alone.
 export const DURABLE = `case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end`;
-
-// Or the server would run an abandoned statement to its end, and keep its locks until then.
-const CHECK_FOR_CLOSE = "set local client_connection_check_interval = 500";
 
 /** Carries one operation over one connection. `begin` and `commit` travel with the statements next to them. */
 export class Session {
@@ -92,8 +89,9 @@ export class Session {
   }
 
   async #perform({ queries, commits }: RoundTrip): Promise<unknown[][]> {
-    const { preface, keepsPlans } = this.#rules;
+    const { beforeUsers, preface, keepsPlans } = this.#rules;
     const statements = this.#opening();
+    if (beforeUsers && queries[0]?.isUsers) statements.push(this.#own(beforeUsers));
     const places = queries.map((query) => {
       const { text, values } = query.render("postgres");
       if (text === "") return -1;
@@ -124,9 +122,7 @@ export class Session {
     if (this.#open) return [];
     this.#open = true;
     this.#prefaced = false;
-    const { opening, mayBeCutShort } = this.#rules;
-    const texts = mayBeCutShort && this.#connection.checksForClose ? [...opening, CHECK_FOR_CLOSE] : opening;
-    return texts.map((text) => this.#own(text));
+    return this.#rules.opening.map((text) => this.#own(text));
   }
 
   #own(text: string): WireStatement {

@@ -6,26 +6,29 @@ import type { TransactionPlan } from "../database.js";
 import type { Row } from "../query.js";
 import { refuseTransactionControl } from "../statements.js";
 import { lend, toUserTransaction, transactionClosed, transactionTimeout } from "../user-transaction.js";
-import type { Connection } from "./connection.js";
+import { type Connection, USERS_IDLE_MS } from "./connection.js";
 import { findPassing, sqlState, toStoreError } from "./errors.js";
-import { DURABLE, PINNED_PLANS, type Session, type SessionRules } from "./session.js";
+import { DURABLE, type Session, type SessionRules, setLocally } from "./session.js";
 
-/** Ends the transaction of a process that froze, where no peer may end it sooner. */
-const IDLE_MS = 60_000;
-// The function may have taken a role that cannot see our tables.
-const PREFACE = `select set_config('role', null, true), ${DURABLE}, ${PINNED_PLANS}`;
+// The function may have taken a role that cannot see our tables. The seal needs no other pinning of its plan.
+const PREFACE = `select set_config('role', null, true), ${DURABLE}, ${setLocally({ enable_seqscan: "off" })}`;
 
-const idleMsOf = ({ timeoutMs = IDLE_MS }: { timeoutMs: number | undefined }): number =>
+const idleMsOf = ({ timeoutMs = USERS_IDLE_MS }: { timeoutMs: number | undefined }): number =>
   Math.min(2 ** 31 - 1, Math.ceil(timeoutMs));
 
-export function rulesForUser(plan: { timeoutMs: number | undefined }, name: string, deadlineMs: number): SessionRules {
-  // `set` takes no snapshot, as `set_config` would, so the function can still choose its isolation level.
-  const opening = [
-    "begin",
-    `set local application_name = '${name}'`,
-    `set local idle_in_transaction_session_timeout = ${idleMsOf(plan)}`,
+export function rulesForUser(
+  plan: { timeoutMs: number | undefined },
+  connection: Connection,
+  name: string,
+  deadlineMs: number,
+): SessionRules {
+  const settings = [
+    ...(connection.pooled ? [`application_name = '${name}'`, ...connection.backstops] : []),
+    ...(plan.timeoutMs === undefined ? [] : [`idle_in_transaction_session_timeout = ${idleMsOf(plan)}`]),
   ];
-  return { opening, mayBeCutShort: true, preface: PREFACE, keepsPlans: true, deadlineMs };
+  // `set` takes no snapshot, as `set_config` would, so the function can still choose its isolation level.
+  const opening = ["begin", ...settings.map((setting) => `set local ${setting}`)];
+  return { opening, preface: PREFACE, keepsPlans: true, deadlineMs };
 }
 
 export interface TransactionParts {
