@@ -42,7 +42,7 @@ export interface Thread {
 /** One thread's way to the shared store, across a network that can fail. */
 export class StoreLink implements Database {
   readonly dialect = "sqlite";
-  readonly location = "the simulated store";
+  readonly location = "sim:store";
   readonly #world: World;
   readonly #thread: Thread;
   #isClosed = false;
@@ -65,9 +65,12 @@ export class StoreLink implements Database {
     );
   }
 
-  transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
+  /** Once sent it cannot be called back, so only its fence can stop it. */
+  async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
+    plan.signal.throwIfAborted();
+    const sent = { ...plan, signal: new AbortController().signal };
     return this.#call({ lane: "handler", access: "write" }, () =>
-      this.#world.store.transaction(this.#thread.pid, plan),
+      this.#world.store.transaction(this.#thread.pid, sent),
     );
   }
 

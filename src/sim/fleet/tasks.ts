@@ -144,10 +144,10 @@ export function defineApplication({ dice, trace, store }: World, checker: Checke
   const leader = singleton(SINGLETON, async ({ signal, fence, transaction, context }) => {
     const process = context as NodeProcess;
     checker.singletons.started(process, signal, fence);
-    // It looks at its signal only before it sleeps, so its last write comes late.
+    // It shrugs off errors, so only its signal stops it.
     while (!signal.aborted) {
       await process.work(1500);
-      await transaction((tx) => tx.sql`insert into ledger values (${SINGLETON}, '', ${fence})`);
+      await transaction((tx) => tx.sql`insert into ledger values (${SINGLETON}, '', ${fence})`).catch(() => {});
     }
   });
 

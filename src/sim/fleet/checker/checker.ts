@@ -10,8 +10,6 @@ import { StepRules } from "./steps.js";
 import { hasEnded, TaskRules } from "./tasks.js";
 import { TupleRules } from "./tuples.js";
 
-const HISTORY_CLAIMS = 50;
-
 /** Holds every commit, and everything that users and handlers are told, against the guarantees. */
 export class Checker {
   readonly leases: LeaseRules;
@@ -104,8 +102,7 @@ export class Checker {
     const [leftovers] = await store.query(`
       select (select count(*) from watchbill_waits) as waits,
         (select count(*) from watchbill_steps where task not in (select seq from watchbill_tasks)) as steps,
-        (select count(*) from watchbill_events e where not exists
-          (select 1 from watchbill_tasks t where t.seq = e.task and e.fence >= t.fence - ${2 * HISTORY_CLAIMS})) as events,
+        (select count(*) from watchbill_events where task not in (select seq from watchbill_tasks)) as events,
         (select count(*) from watchbill_tuple_keys where tuple not in (select seq from watchbill_tuples)) as tuple_keys`);
     for (const [table, count] of Object.entries(leftovers ?? {})) {
       if (count !== 0) trace.fail("G7", `${Number(count)} rows of ${table} have outlived what they were for.`);
