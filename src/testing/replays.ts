@@ -16,13 +16,21 @@ const STEP_METHODS: readonly PropertyKey[] = [
   "join",
 ];
 
+interface Replayable {
+  readonly start: (input: unknown) => void;
+  /** The steps that the latest pass has asked for. */
+  readonly asked: Set<string>;
+  /** The step after which that pass was begun. */
+  cause?: string;
+}
+
 /**
  * Runs handlers again from their top, as a resume would. It does so within one attempt: a new claim would count against
  * throttles, and show in the history.
  */
 export class Replays {
   /** By the attempt's signal, which is all that its `Run` and its `Attempt` have in common. */
-  readonly #restarts = new WeakMap<AbortSignal, (input: unknown) => void>();
+  readonly #handlers = new WeakMap<AbortSignal, Replayable>();
 
   /** What is not a list of tasks with handlers is left for the node to refuse. */
   wrap(tasks: readonly TaskRef[]): readonly TaskRef[] {
@@ -34,23 +42,37 @@ export class Replays {
   }
 
   /** Says whether it did. It leaves a handler alone while another of its steps is under way, which would run twice. */
-  restart(attempt: Attempt): boolean {
-    const restart = this.#restarts.get(attempt.signal);
-    if (!restart || !attempt.isOpen || attempt.journal.activeStep !== undefined) return false;
+  restart(attempt: Attempt, step: string): boolean {
+    const handler = this.#handlers.get(attempt.signal);
+    if (!handler || !attempt.isOpen || attempt.journal.activeStep !== undefined) return false;
+    // A handler that names its steps differently on each pass would be replayed for ever.
+    if (handler.cause !== undefined && !handler.asked.has(handler.cause)) return false;
+    handler.cause = step;
+    handler.asked.clear();
     attempt.journal.rewind();
-    restart(validate(attempt.plan.input, decodeValue(attempt.task.input), "input"));
+    handler.start(validate(attempt.plan.input, decodeValue(attempt.task.input), "input"));
     return true;
   }
 
   #restartable(handler: Handler<unknown, unknown>): Handler<unknown, unknown> {
     return (firstInput, run) =>
       new Promise((resolve, reject) => {
+        const asked = new Set<string>();
         let latest: Run;
         const start = (input: unknown): void => {
-          // A branch of an earlier pass may still be awaiting something of its own, and must get no further.
+          const stepMethod =
+            (method: (...args: unknown[]) => unknown) =>
+            (name: string, ...rest: unknown[]): unknown => {
+              // A branch of an earlier pass may still be awaiting something of its own, and must get no further.
+              if (view !== latest) return never();
+              asked.add(name);
+              return method(name, ...rest);
+            };
           const view: Run = new Proxy(run, {
-            get: (_, property) =>
-              view !== latest && STEP_METHODS.includes(property) ? never : run[property as keyof Run],
+            get(_, property) {
+              const member = run[property as keyof Run];
+              return STEP_METHODS.includes(property) ? stepMethod(member as () => unknown) : member;
+            },
           });
           latest = view;
           Promise.resolve(input)
@@ -60,7 +82,7 @@ export class Replays {
               (error) => view === latest && reject(error),
             );
         };
-        this.#restarts.set(run.signal, start);
+        this.#handlers.set(run.signal, { start, asked });
         start(firstInput);
       });
   }

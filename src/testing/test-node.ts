@@ -60,7 +60,7 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
   const logger = options.logger || silentLogger;
 
   function afterStep(attempt: Attempt, step: string): boolean {
-    if (!attempt.isOpen || !crashes.includes(step)) return !replays.restart(attempt);
+    if (!attempt.isOpen || !crashes.includes(step)) return !replays.restart(attempt, step);
     crashes.splice(crashes.indexOf(step), 1);
     for (const held of running.engine.slots.attempts) held.vanish();
     void watch.crash();
@@ -90,7 +90,9 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
     const deadlineMs = timeout === undefined ? Infinity : clock.now() + Math.ceil(toMs(timeout, "timeout"));
     let isAnswered = false;
     const answer = ask().finally(() => (isAnswered = true));
-    const isOver = async (): Promise<boolean> => isAnswered || (await store.readEndings([id])).every(hasEnded);
+    // A handler that hangs in a transaction would hold the read up, and with it the time that its timeout needs.
+    const isOver = async (): Promise<boolean> =>
+      isAnswered || (running.engine.slots.held === 0 && (await store.readEndings([id])).every(hasEnded));
     // Many callers' polls are spaced out in time, which may no longer pass. A fresh call looks at once.
     const afterEnd = time
       .advanceUntil(isOver, deadlineMs)

@@ -138,6 +138,12 @@ describe("real time", () => {
     ]);
   });
 
+  test("result outlasts a transaction that hangs", async () => {
+    const stuck = task("stuck", { retries: 0 }, (_, run) => run.transaction("hang", () => new Promise<void>(() => {})));
+    const node = await begin({ tasks: [stuck], patience: 0 });
+    await expect(node.result((await node.enqueue(stuck)).id)).rejects.toThrow("still open after 5000 ms");
+  });
+
   test("stop does not wait for a handler that hangs", async () => {
     const stuck = task("stuck", () => new Promise<void>(() => {}));
     const node = await begin({ tasks: [stuck], patience: 0 });
@@ -177,6 +183,13 @@ describe("replays and crashes", () => {
     });
     const node = await begin({ tasks: [careless] });
     expect(await node.result((await node.enqueue(careless)).id)).toBe("none");
+  });
+
+  test("a step whose name changes from pass to pass runs twice, and not for ever", async () => {
+    let [passes, charges] = [0, 0];
+    const fickle = task("fickle", (_, run) => run.step(`charge ${++passes}`, () => ++charges));
+    const node = await begin({ tasks: [fickle] });
+    expect(await node.result((await node.enqueue(fickle)).id)).toBe(2);
   });
 
   test("with one slot, replays do not let tasks interleave", async () => {
