@@ -29,7 +29,7 @@ const FAULTS = {
     checker.leases.hindered(
       world.machines.flatMap(({ process }) => process ?? []),
       durationMs + 100,
-      "fair",
+      "shared",
     );
     return durationMs;
   },

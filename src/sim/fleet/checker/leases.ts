@@ -19,8 +19,11 @@ interface Lease {
 interface Hindrance {
   readonly whom: readonly (NodeProcess | Machine)[];
   readonly untilMs: number;
-  /** A node is promised to keep its tasks through a fair one, though not through two on end. */
-  readonly kind: "fair" | "unfair";
+  /**
+   * A node is promised to keep its tasks through a fair one, though not through two on end. A shared one is fair only
+   * towards those who shared it: a node that started meanwhile has seen a long silence.
+   */
+  readonly kind: "fair" | "shared" | "unfair";
 }
 
 /** G6: a live node keeps its tasks. */
@@ -73,21 +76,30 @@ export class LeaseRules {
     if (row.evicted === null || lease.isEvicted) return;
     lease.isEvicted = true;
     trace.count(`evictions: ${row.evicted}`);
-    const fault = lease.process.hasEnded ? undefined : this.#whyUnjust(lease, row.evicted);
+    const fault = lease.process.hasEnded
+      ? undefined
+      : this.#whyUnjust(lease, row.evicted, this.#leases.get(row.evictedBy ?? "")?.process);
     if (fault) trace.fail("G6", `${row.id} of ${lease.process.name} was evicted as ${row.evicted}, ${fault}.`);
   }
 
-  #whyUnjust({ process, beatAt, hasRunStubborn }: Lease, grounds: string): string | undefined {
+  #whyUnjust(
+    { process, beatAt, hasRunStubborn }: Lease,
+    grounds: string,
+    evictor: NodeProcess | undefined,
+  ): string | undefined {
     if (grounds === "left") return process.isDraining ? undefined : "though it was not stopping";
-    if (grounds === "blocked")
-      return process.wasBlocked && hasRunStubborn ? undefined : "though no deadline had passed";
+    const mayHaveGivenUp = process.wasBlocked && hasRunStubborn;
+    if (grounds === "blocked") return mayHaveGivenUp ? undefined : "though no deadline had passed";
     if (grounds !== "silent" && grounds !== "expired") return "though its process is alive";
     const stillMs = this.#world.clock.now() - beatAt;
     if (stillMs < STILL_MS[grounds]) return `only ${Math.round(stillMs)} ms after its last beat`;
     const excuses = this.#hindrances.filter(
       ({ whom, untilMs }) => untilMs >= beatAt && (whom.includes(process) || whom.includes(process.machine)),
     );
-    if (excuses.length > 1 || excuses[0]?.kind === "unfair") return undefined;
+    const isUnfair = ({ kind, whom }: Hindrance): boolean =>
+      kind === "unfair" || (kind === "shared" && !whom.includes(evictor as NodeProcess));
+    // A lease that was given up while the store could not be told runs out by itself.
+    if (excuses.length > (mayHaveGivenUp ? 0 : 1) || excuses.some(isUnfair)) return undefined;
     return "though nothing had happened to it that it is not promised to survive";
   }
 

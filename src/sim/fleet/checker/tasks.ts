@@ -111,7 +111,8 @@ export class TaskRules {
     const { id, name, state, owner, fence } = life.row;
     const move = `${id} went from ${before.state} to ${state}`;
     if (hasEnded(before)) {
-      if (before.state === "done" || state !== "waiting" || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
+      const isRetry = before.state !== "done" && (state === "waiting" || state === "scheduled");
+      if (!isRetry || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
       life.crashes = 0;
     } else if (state === "running") {
       if (before.state !== "waiting" || fence <= before.fence)
