@@ -80,7 +80,13 @@ export class Producer {
     const mayFitLater = (error: unknown): boolean =>
       hasCode(error, "QUEUE_FULL") && Number(error.details.wanted) <= Number(error.details.maxWaiting);
     const trySend = () => sendMade().catch((error) => (mayFitLater(error) ? undefined : Promise.reject(error)));
-    return (await access.poller.until(trySend, { signal: options.signal })) as Result;
+    let underWay: Promise<Result | undefined> | undefined;
+    const discard = (late: typeof underWay): void => {
+      underWay = late;
+    };
+    // A try that is under way when the wait is given up decides, or a task could be made by a call that rejected.
+    const sent = access.poller.until(trySend, { signal: options.signal, discard });
+    return (await sent.catch(async (error) => (await underWay) ?? Promise.reject(error))) as Result;
   }
 
   async #sendAll(request: EnqueueRequest): Promise<Enqueued[]> {
