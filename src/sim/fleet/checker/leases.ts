@@ -83,7 +83,7 @@ export class LeaseRules {
   }
 
   #whyUnjust(
-    { process, beatAt, hasRunStubborn }: Lease,
+    { process, beat, beatAt, hasRunStubborn }: Lease,
     grounds: string,
     evictor: NodeProcess | undefined,
   ): string | undefined {
@@ -91,6 +91,8 @@ export class LeaseRules {
     const mayHaveGivenUp = process.wasBlocked && hasRunStubborn;
     if (grounds === "blocked") return mayHaveGivenUp ? undefined : "though no deadline had passed";
     if (grounds !== "silent" && grounds !== "expired") return "though its process is alive";
+    // Until its first beat a node is still trying to join, and has no tasks to keep.
+    if (beat === 0) return undefined;
     const stillMs = this.#world.clock.now() - beatAt;
     if (stillMs < STILL_MS[grounds]) return `only ${Math.round(stillMs)} ms after its last beat`;
     const excuses = this.#hindrances.filter(
