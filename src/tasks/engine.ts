@@ -58,7 +58,7 @@ export class Engine {
     this.#options = options;
     this.slots = new Slots({
       ...options,
-      recorder: new Recorder(access, () => this.slots.queued > 0),
+      recorder: new Recorder(access, () => !simulated && this.slots.queued > 0),
       lingerMs: simulated ? 0 : LINGER_MS,
       started: (attempt) => this.#started(attempt),
       closed: (attempt) => this.#closed(attempt),
