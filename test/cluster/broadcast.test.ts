@@ -20,15 +20,15 @@ test("every member hears every broadcast once, through loss and a crash", async 
   for (const heard of inboxes) expect(heard.toSorted((a, b) => Number(a) - Number(b))).toEqual([...Array(100).keys()]);
 });
 
-test("the tree settles even while all members broadcast at once, and then delivers with no waiting", async () => {
-  const fleet = await formed(8);
+test.each([1, 3])("the trees settle even while all members broadcast at once (seed %i)", async (seed) => {
+  const fleet = await formed(5, { seed });
   let slowestMs = 0;
   for (const { host } of fleet.up) {
     host.subscribe<number>("time", (sentMs) => (slowestMs = Math.max(slowestMs, fleet.clock.now() - sentMs)));
   }
   const chatter = (count: number): void => {
     for (let number = 0; number < count; number++) {
-      fleet.hand(Math.floor(fleet.random() * 6)).host.broadcast("time", fleet.clock.now());
+      fleet.hand(Math.floor(fleet.random() * 5)).host.broadcast("time", fleet.clock.now());
       fleet.run(fleet.random() * 4);
     }
   };

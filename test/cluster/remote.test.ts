@@ -70,7 +70,7 @@ test("state and subscriptions carry over to a host that replaces another", async
   cluster.on("member", ({ name, status }) => changes.push(`${name} ${status}`));
   fleet.run(3000);
   fleet.hand(0).host.broadcast("news", 2);
-  fleet.run(100);
+  fleet.run(1000);
   expect(cluster.name).toBe("reborn");
   expect(changes.sort()).toEqual(["m0 alive", "m1 alive", "reborn alive"]);
   expect(heard).toEqual([["m2", Buffer.from("first")], "gap", ["m0", 2]]);

@@ -1,6 +1,9 @@
 // Plumtree (Leitão, Pereira, Rodrigues): payloads travel eagerly along a spanning tree that prunes itself out of the
 // overlay, and their ids lazily along the other links, which graft the tree together again where it breaks.
 //
+// The paper shares one tree among all origins. Under steady traffic from several, they prune different links of the
+// same cycle, graft it twice, and never settle. So each stream has its own tree, begun as a copy of the latest one.
+//
 // Each origin numbers its messages. That bounds the memory of what was seen, and shows what was missed: a hole is
 // fetched from the neighbours, and reported as a gap if none of them has it.
 import { ID_LENGTH } from "./limits.js";
@@ -37,7 +40,7 @@ export type PlumtreeMessage<Payload> =
   | Gossip<Payload>
   | { readonly type: "i-have"; readonly announcements: readonly Announcement[] }
   | { readonly type: "graft" | "fetch"; readonly stream: string; readonly seqs: readonly number[] }
-  | { readonly type: "prune" };
+  | { readonly type: "prune"; readonly stream: string };
 export type PlumtreeTimer =
   | { readonly type: "announce" | "sweep" }
   | { readonly type: "graft"; readonly id: MessageId }
@@ -48,12 +51,13 @@ type PlumtreeTurn<Payload> = Turn<PlumtreeMessage<Payload>, PlumtreeTimer, Plumt
 
 interface Neighbour {
   readonly peer: Peer;
-  isEager: boolean;
   unannounced: Announcement[];
 }
 
 interface Stream {
   readonly receipts: Receipts;
+  /** The neighbours that get only its ids. It is set when first needed. */
+  lazy?: Set<string>;
   activeMs: number;
   isFetching: boolean;
   /** Tries since the last one that brought something. */
@@ -84,6 +88,7 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   /** Who has announced each message that has not come yet. */
   readonly #awaited = new Map<string, { readonly id: string; readonly round: number }[]>();
   readonly #cache = new Map<string, { readonly gossip: Gossip<Payload>; readonly atMs: number }>();
+  #latestLazy = new Set<string>();
   #cachedBytes = 0;
   #isAnnouncing = false;
   #firstLinkMs = Infinity;
@@ -111,11 +116,13 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
 
   neighbourUp(peer: Peer, turn: PlumtreeTurn<Payload>): void {
     this.#firstLinkMs = Math.min(this.#firstLinkMs, turn.nowMs);
-    this.#neighbours.set(peer.id, { peer, isEager: true, unannounced: [] });
+    this.#neighbours.set(peer.id, { peer, unannounced: [] });
   }
 
   neighbourDown(id: string): void {
     this.#neighbours.delete(id);
+    this.#latestLazy.delete(id);
+    for (const { lazy } of this.#streams.values()) lazy?.delete(id);
   }
 
   broadcast(lane: string, payload: Payload, turn: PlumtreeTurn<Payload>): void {
@@ -143,10 +150,10 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
         for (const announcement of message.announcements) this.#await(from, announcement, turn);
         return;
       case "prune":
-        return this.#setEager(from.id, false);
+        return this.#setEager(message.stream, from.id, false);
       default: {
         const { type, stream, seqs } = message;
-        if (type === "graft") this.#setEager(from.id, true);
+        if (type === "graft") this.#setEager(stream, from.id, true);
         for (const seq of seqs) {
           const gossip = this.#cache.get(keyOf({ stream, seq }))?.gossip;
           if (!gossip) continue;
@@ -176,15 +183,15 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   }
 
   #receiveGossip(from: Peer, gossip: Gossip<Payload>, turn: PlumtreeTurn<Payload>): void {
-    if (this.#has(gossip)) return this.#prune(from, turn);
+    if (this.#has(gossip)) return this.#prune(gossip.stream, from, turn);
     const shortcut = this.#awaited.get(keyOf(gossip))?.find(({ round }) => gossip.round - round >= SHORTCUT_HOPS);
     this.#deliver(gossip, turn);
     this.#forward(gossip, from, turn);
     const closer = shortcut && this.#neighbours.get(shortcut.id);
     if (!closer) return;
-    closer.isEager = true;
+    this.#setEager(gossip.stream, closer.peer.id, true);
     turn.send(closer.peer, { type: "graft", stream: gossip.stream, seqs: [] }, "link");
-    this.#prune(from, turn);
+    this.#prune(gossip.stream, from, turn);
   }
 
   #deliver(gossip: Gossip<Payload>, turn: PlumtreeTurn<Payload>): void {
@@ -202,9 +209,10 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
 
   #forward(gossip: Gossip<Payload>, from: Peer, turn: PlumtreeTurn<Payload>): void {
     const onward = { ...gossip, round: gossip.round + 1 };
+    const lazy = this.#lazyFor(gossip.stream);
     for (const neighbour of this.#neighbours.values()) {
       if (neighbour.peer.id === from.id) continue;
-      if (neighbour.isEager) {
+      if (!lazy?.has(neighbour.peer.id)) {
         turn.send(neighbour.peer, onward, "link");
         continue;
       }
@@ -237,7 +245,8 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     for (let announcer = announcers.shift(); announcer; announcer = announcers.shift()) {
       const neighbour = this.#neighbours.get(announcer.id);
       if (!neighbour) continue;
-      neighbour.isEager = true;
+      this.#stream(id.stream, id.seq - 1, turn);
+      this.#setEager(id.stream, announcer.id, true);
       turn.send(neighbour.peer, { type: "graft", stream: id.stream, seqs: [id.seq] }, "link");
       return turn.after(this.#settings.graftAfterMs / 2, { type: "graft", id });
     }
@@ -292,14 +301,22 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     return state;
   }
 
-  #prune(peer: Peer, turn: PlumtreeTurn<Payload>): void {
-    this.#setEager(peer.id, false);
-    turn.send(peer, { type: "prune" }, "link");
+  #prune(stream: string, peer: Peer, turn: PlumtreeTurn<Payload>): void {
+    this.#setEager(stream, peer.id, false);
+    turn.send(peer, { type: "prune", stream }, "link");
   }
 
-  #setEager(id: string, isEager: boolean): void {
-    const neighbour = this.#neighbours.get(id);
-    if (neighbour) neighbour.isEager = isEager;
+  #lazyFor(stream: string): Set<string> | undefined {
+    const state = this.#streams.get(stream);
+    return state && (state.lazy ??= new Set(this.#latestLazy));
+  }
+
+  #setEager(stream: string, id: string, isEager: boolean): void {
+    const lazy = this.#lazyFor(stream);
+    if (!lazy || !this.#neighbours.has(id)) return;
+    if (isEager) lazy.delete(id);
+    else lazy.add(id);
+    this.#latestLazy = lazy;
   }
 
   #trimCache(turn: PlumtreeTurn<Payload>): void {

@@ -99,7 +99,7 @@ const plumtree = variant<Messages["plumtree"], "type">("type", {
   "i-have": { announcements: list(struct<Announcement>(announcement), MAX_IDS_PER_MESSAGE) },
   graft: wanted,
   fetch: wanted,
-  prune: {},
+  prune: { stream },
 });
 
 const quorum = variant<Messages["quorum"], "type">("type", {
