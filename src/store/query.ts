@@ -153,7 +153,17 @@ function postgresArray(type: ColumnType, items: readonly unknown[], values: unkn
   return `${placeholder("postgres", `{${numbers.join(",")}}`, values)}::bigint[]`;
 }
 
-const snakeCase = (name: string): string => name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
+const snakeCases = new Map<string, string>();
+
+function snakeCase(name: string): string {
+  if (!snakeCases.has(name))
+    snakeCases.set(
+      name,
+      name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
+    );
+  return snakeCases.get(name) as string;
+}
+
 export const camelCase = (name: string): string => name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
 
 /** `false` stands for a query that is not needed this time, and gives no rows. */

@@ -13,6 +13,8 @@ function firstSchema(dialect: Dialect): string[] {
   const serial = postgres ? "bigint generated always as identity primary key" : "integer primary key autoincrement";
   // Byte order is the cheapest to compare, and no change of locale can corrupt an index built on it.
   const label = postgres ? 'text collate "C"' : "text";
+  // A task's claim and its end each add an index entry beside the first. With room left for them, no page splits.
+  const roomy = postgres ? "with (fillfactor = 30)" : "";
   const clustered = postgres ? "" : "without rowid";
   const index = (name: string, on: string, unique = ""): string =>
     `create ${unique} index ${postgres ? "" : "watchbill."}${name} on watchbill.${on}`;
@@ -34,13 +36,13 @@ function firstSchema(dialect: Dialect): string[] {
 
     // `rank` is the priority negated, so that one ascending index gives the order of service.
     `create table watchbill.tasks (
-      seq ${serial}, created_at bigint not null, scheduled_at bigint not null, run_at bigint, started_at bigint,
+      seq ${serial} ${roomy}, created_at bigint not null, scheduled_at bigint not null, run_at bigint, started_at bigint,
       ended_at bigint, parent bigint, rank integer not null, fence integer not null default 0,
       attempts integer not null default 0, failures integer not null default 0, version integer not null,
       nonce integer not null, linger_ms integer, crashes smallint not null default 0,
       moved smallint not null default 0, ahead smallint not null default 0, resuming smallint not null default 0,
-      detached smallint not null default 0, id ${label} not null unique, name ${label} not null,
-      state ${label} not null, owner ${label}, ran_on text, key ${label}, coalesce_key ${label}, trace text,
+      detached smallint not null default 0, id ${label} not null unique ${roomy},
+      name ${label} not null, state ${label} not null, owner ${label}, ran_on text, key ${label}, coalesce_key ${label}, trace text,
       progress text, error text, result text, meta text, input text not null)`,
     // A task that runs once enters three of these, one at a time.
     index("tasks_ready", `tasks (name, ${ROUTE}, rank, seq) where state = 'waiting'`),
