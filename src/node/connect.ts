@@ -9,8 +9,9 @@ import { createClient } from "../tasks/client.js";
 import type { Client } from "../tasks/client-types.js";
 import { Producer } from "../tasks/producer.js";
 import { Requests } from "../tasks/requests.js";
-import { CONNECT_OPTIONS, type ConnectOptions } from "./options.js";
+import type { ConnectOptions } from "./options.js";
 
+export const CONNECT_OPTIONS = ["store", "migrate"];
 export const REAL = { clock: realClock, random: realRandom };
 
 export function openStore(

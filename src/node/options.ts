@@ -12,6 +12,7 @@ import type { Client } from "../tasks/client-types.js";
 import type { NodeEvents } from "../tasks/events.js";
 import { isSingleton, type Singleton } from "../tasks/singleton.js";
 import type { Context, Middleware, TaskRef } from "../tasks/types.js";
+import { CONNECT_OPTIONS } from "./connect.js";
 import type { GossipOptions } from "./watch-link.js";
 
 export interface ConnectOptions {
@@ -56,7 +57,6 @@ export interface Node extends Client {
   stop(options?: { grace?: Duration }): Promise<void>;
 }
 
-export const CONNECT_OPTIONS = ["store", "migrate"];
 const START_OPTIONS = [
   ...CONNECT_OPTIONS,
   "directStore",

@@ -40,7 +40,8 @@ export interface SqliteOptions {
 }
 
 const TRANSACTION_MS = 5000;
-const POLL_MS = 25;
+/** Trades the wait for a plain client's task against idle CPU: at 25 ms a node would use over 2% of a core. */
+const POLL_MS = 40;
 const WAL_BYTES = 64 * 1024 * 1024;
 const PASSING = /^SQLITE_(BUSY|LOCKED|IOERR|FULL|NOMEM|PROTOCOL)/;
 const codeOf = (error: unknown): string => String((error as { code?: unknown } | undefined)?.code);
