@@ -24,9 +24,12 @@ export async function startWorker(store: Pick<TestStore, "location">, cleanUp, o
   });
   const lines: Line[] = [];
   createInterface({ input: child.stdout as NodeJS.ReadableStream }).on("line", (line) => lines.push(JSON.parse(line)));
+  const fate = () => `the worker's exit: ${String(child.signalCode ?? child.exitCode ?? "none")}`;
   const all = (says) => lines.filter((line) => line.says === says);
   const until = async (says, count = 1) => {
-    await eventually(() => expect(all(says).length, `lines saying "${says}"`).toBeGreaterThanOrEqual(count));
+    await eventually(() =>
+      expect(all(says).length, `lines saying "${says}" (${fate()})`).toBeGreaterThanOrEqual(count),
+    );
     return all(says)[count - 1];
   };
   const { id } = await until("ready");
@@ -35,7 +38,7 @@ export async function startWorker(store: Pick<TestStore, "location">, cleanUp, o
     all,
     until,
     exited,
-    tell: (command) => child.send(command),
+    tell: (command) => child.send(command, () => {}),
     kill: () => child.kill("SIGKILL"),
     thaw: () => child.kill("SIGCONT"),
     /** Never in the middle of a write to SQLite, which would stop every other node too. */
