@@ -1,15 +1,17 @@
-import type { Cancel, Clock } from "./clock.js";
+import type { Clock } from "./clock.js";
+import { EarliestTimer } from "./earliest-timer.js";
 
 /** Wakes one loop. Rings that come while it is busy count as one, and are never lost. */
 export class Alarm {
   readonly #clock: Clock;
+  readonly #timer: EarliestTimer;
   #rung = false;
   #wake: (() => void) | undefined;
-  #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
   #stopped = false;
 
   constructor(clock: Clock) {
     this.#clock = clock;
+    this.#timer = new EarliestTimer(clock, () => this.ring());
   }
 
   ring(): void {
@@ -21,14 +23,7 @@ export class Alarm {
 
   /** The earliest request wins, so a loop must ask again in each round. */
   ringIn(delayMs: number): void {
-    const atMs = this.#clock.now() + delayMs;
-    if (this.#stopped || (this.#timer && this.#timer.atMs <= atMs)) return;
-    this.#timer?.cancel();
-    const cancel = this.#clock.after(delayMs, () => {
-      this.#timer = undefined;
-      this.ring();
-    });
-    this.#timer = { atMs, cancel };
+    if (!this.#stopped) this.#timer.fireBy(this.#clock.now() + delayMs);
   }
 
   /** Runs `round` now and after each ring, until the signal aborts or `round` throws. */
@@ -49,8 +44,7 @@ export class Alarm {
     } finally {
       signal.removeEventListener("abort", ring);
       this.#stopped = true;
-      this.#timer?.cancel();
-      this.#timer = undefined;
+      this.#timer.cancel();
     }
   }
 }

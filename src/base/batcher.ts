@@ -1,4 +1,5 @@
 import { type Clock, sleep } from "./clock.js";
+import { ignore } from "./ignore.js";
 
 const MAX_ITEMS = 1000;
 const MAX_CHARACTERS = 4_000_000;
@@ -62,5 +63,3 @@ export class Batcher<Item, Result> {
     return this.#filling;
   }
 }
-
-function ignore(): void {}

@@ -2,6 +2,7 @@ import { type Cancel, type Clock, every, sleep } from "../base/clock.js";
 import { type Duration, toMs } from "../base/duration.js";
 import { Emitter } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import type { Random } from "../base/random.js";
@@ -179,7 +180,7 @@ export class RunningNode {
     if (!simulated) this.#cleanUp.push(this.health.keepWatch());
     // Handlers may use the node, so none starts before the caller has it.
     clock.defer(() => {
-      if (!this.isStopping) for (const tree of [this.#services, this.#singletons]) tree.start().catch(() => {});
+      if (!this.isStopping) for (const tree of [this.#services, this.#singletons]) tree.start().catch(ignore);
     });
   }
 
@@ -219,7 +220,7 @@ export class RunningNode {
 
   async #atMost(limitMs: number, work: Promise<unknown>): Promise<void> {
     const finished = new AbortController();
-    await Promise.race([work, sleep(this.#runtime.clock, limitMs, finished.signal).catch(() => {})]);
+    await Promise.race([work, sleep(this.#runtime.clock, limitMs, finished.signal).catch(ignore)]);
     finished.abort();
   }
 }

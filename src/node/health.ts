@@ -1,5 +1,6 @@
 import { every } from "../base/clock.js";
 import type { Emitter } from "../base/emitter.js";
+import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { VERSION } from "../base/version.js";
 import type { Cluster } from "../cluster/contract.js";
@@ -90,7 +91,6 @@ export class NodeHealth {
   keepWatch(): () => void {
     const { access, logger, hasFirstGo } = this.#parts;
     // The watch tells of a store that is in trouble.
-    const ignore = (): void => {};
     if (access.store.dialect === "postgres") {
       access.store.readVitals().then(({ connections }) => {
         const problem = tooFewConnections(connections, NODE_CONNECTIONS.steady);

@@ -1,4 +1,5 @@
-import type { Cancel, Clock } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
+import { EarliestTimer } from "../base/earliest-timer.js";
 import type { Hint } from "../store/contract.js";
 
 /** The least time between two broadcasts. That a task is done is less urgent, and far more frequent. */
@@ -9,12 +10,13 @@ export class HintOutbox {
   readonly #clock: Clock;
   readonly #send: (hints: Hint[]) => void;
   readonly #pending = new Map<string, Hint>();
+  readonly #timer: EarliestTimer;
   #sentAt = -Infinity;
-  #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
 
   constructor(clock: Clock, send: (hints: Hint[]) => void) {
     this.#clock = clock;
     this.#send = send;
+    this.#timer = new EarliestTimer(clock, () => this.flush());
   }
 
   add(hint: Hint): void {
@@ -22,15 +24,11 @@ export class HintOutbox {
     const known = this.#pending.get(key);
     if (known && urgency(known) >= urgency(hint)) return;
     this.#pending.set(key, hint);
-    const atMs = this.#sentAt + (hint.kind === "done" ? GAP_MS.done : GAP_MS.usual);
-    if (this.#timer && this.#timer.atMs <= atMs) return;
-    this.#timer?.cancel();
-    this.#timer = { atMs, cancel: this.#clock.after(atMs - this.#clock.now(), () => this.flush()) };
+    this.#timer.fireBy(this.#sentAt + (hint.kind === "done" ? GAP_MS.done : GAP_MS.usual));
   }
 
   flush(): void {
-    this.#timer?.cancel();
-    this.#timer = undefined;
+    this.#timer.cancel();
     if (this.#pending.size === 0) return;
     this.#sentAt = this.#clock.now();
     this.#send([...this.#pending.values()]);

@@ -1,5 +1,6 @@
 import { sleep } from "../base/clock.js";
 import { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { randomText } from "../base/random.js";
 import type { ClusterPort } from "../cluster/contract.js";
@@ -74,7 +75,7 @@ export class Tenure {
       stopping.removeEventListener("abort", stop);
       if (!stopping.aborted && this.#mayHaveJoined) post({ type: "evicted", id });
       // If the store cannot be told, the lease runs out by itself.
-      if (this.#mayHaveJoined) await this.#leave(evictor).catch(() => {});
+      if (this.#mayHaveJoined) await this.#leave(evictor).catch(ignore);
       await this.#gossip?.leave();
     }
   }
@@ -126,7 +127,7 @@ export class Tenure {
       } else {
         this.#lookout.beatFailed();
       }
-      await sleep(clock, sentAt + BEAT_MS - clock.now(), signal).catch(() => {});
+      await sleep(clock, sentAt + BEAT_MS - clock.now(), signal).catch(ignore);
     }
   }
 

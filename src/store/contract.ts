@@ -5,6 +5,10 @@ import type { Query } from "./query.js";
 export const TASK_STATES = ["scheduled", "waiting", "running", "suspended", "done", "dead", "cancelled"] as const;
 export type TaskState = (typeof TASK_STATES)[number];
 
+export function hasEnded({ state }: { readonly state: TaskState }): boolean {
+  return state === "done" || state === "dead" || state === "cancelled";
+}
+
 /** Why a node's work moved. A node gives its own lease up when it has `left`, or when its main thread is `blocked`. */
 export type Grounds = "left" | "gone" | "silent" | "expired" | "blocked";
 

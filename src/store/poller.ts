@@ -1,4 +1,5 @@
-import type { Cancel, Clock } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
+import { EarliestTimer } from "../base/earliest-timer.js";
 import { hasCode } from "../base/errors.js";
 import { abandonOnAbort } from "../resilience/abandon.js";
 import { onAbort } from "../resilience/on-abort.js";
@@ -21,7 +22,7 @@ export class Poller {
   readonly #clock: Clock;
   readonly #stopping: AbortSignal;
   readonly #waiters = new Set<() => void>();
-  #timer: { readonly atMs: number; readonly cancel: Cancel } | undefined;
+  readonly #timer: EarliestTimer;
   #lastRoundAt = -Infinity;
   #lastArrivalAt = 0;
   #hints = 0;
@@ -29,6 +30,7 @@ export class Poller {
   constructor(clock: Clock, hints: Hints, stopping: AbortSignal) {
     this.#clock = clock;
     this.#stopping = stopping;
+    this.#timer = new EarliestTimer(clock, () => this.#round());
     hints.on(({ kind }) => {
       if (kind === "work") return;
       this.#hints++;
@@ -77,25 +79,19 @@ export class Poller {
     try {
       await abandonOnAbort(round, signal);
     } finally {
-      if (this.#waiters.delete(wake) && this.#waiters.size === 0) {
-        this.#timer?.cancel();
-        this.#timer = undefined;
-      }
+      if (this.#waiters.delete(wake) && this.#waiters.size === 0) this.#timer.cancel();
     }
   }
 
   #roundIn(delayMs: number): void {
-    const now = this.#clock.now();
-    const atMs = Math.max(now + delayMs, this.#lastRoundAt + this.#waiters.size * GAP_MS_PER_WAITER);
-    if (this.#timer && this.#timer.atMs <= atMs) return;
-    this.#timer?.cancel();
-    const cancel = this.#clock.after(atMs - now, () => {
-      this.#timer = undefined;
-      this.#lastRoundAt = this.#clock.now();
-      const waiters = [...this.#waiters];
-      this.#waiters.clear();
-      for (const wake of waiters) wake();
-    });
-    this.#timer = { atMs, cancel };
+    const notBefore = this.#lastRoundAt + this.#waiters.size * GAP_MS_PER_WAITER;
+    this.#timer.fireBy(Math.max(this.#clock.now() + delayMs, notBefore));
+  }
+
+  #round(): void {
+    this.#lastRoundAt = this.#clock.now();
+    const waiters = [...this.#waiters];
+    this.#waiters.clear();
+    for (const wake of waiters) wake();
   }
 }

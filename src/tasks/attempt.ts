@@ -1,6 +1,7 @@
 import type { Cancel } from "../base/clock.js";
 import { deferred } from "../base/deferred.js";
 import type { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { decodeValue, encodeValue } from "../base/values.js";
 import { backoffDelays } from "../resilience/backoff.js";
@@ -128,7 +129,7 @@ export class Attempt implements Pending {
     const { task, plan, parts } = this;
     const call = { name: task.name, input, run: new RunView(this) };
     const ended = deferred<unknown>();
-    ended.promise.catch(() => {});
+    ended.promise.catch(ignore);
     this.#onClose = () => (this.reason ? ended.reject(this.reason) : ended.resolve(undefined));
     const handler = async (): Promise<unknown> => {
       const result = await plan.handler?.(input, call.run);

@@ -1,9 +1,10 @@
 import { Batcher } from "../base/batcher.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { choice, invalidOption, refuseUnknownOptions } from "../base/options.js";
 import type { StoreAccess } from "../store/access.js";
 import type { Enqueued, EnqueueRequest, NewTask } from "../store/contract.js";
-import { type Verdict, workHint } from "../store/operations/enqueue.js";
+import { mayFitLater, type Verdict, workHint } from "../store/operations/enqueue.js";
 import { type Draft, ITEM_OPTIONS, type Requests } from "./requests.js";
 import type { BatchOptions, EnqueueOptions, TaskRef } from "./types.js";
 
@@ -56,7 +57,7 @@ export class Producer {
       const request = make();
       if (!(request instanceof Promise)) return write(request);
       if (!synchronous) return request.then(write);
-      request.catch(() => {});
+      request.catch(ignore);
       throw invalidOption(
         "input",
         "an asynchronous schema",
@@ -76,9 +77,6 @@ export class Producer {
     const request = make();
     const sendMade = () => access.finishBeforeStop(request instanceof Promise ? request.then(send) : send(request));
     if (choice("whenFull", options.whenFull ?? "throw", ["throw", "wait"]) === "throw") return sendMade();
-    // A batch that is larger than the limit would wait for ever.
-    const mayFitLater = (error: unknown): boolean =>
-      hasCode(error, "QUEUE_FULL") && Number(error.details.wanted) <= Number(error.details.maxWaiting);
     const trySend = () => sendMade().catch((error) => (mayFitLater(error) ? undefined : Promise.reject(error)));
     let underWay: Promise<Result | undefined> | undefined;
     const discard = (late: typeof underWay): void => {

@@ -1,4 +1,5 @@
 import { Batcher } from "../base/batcher.js";
+import { ignore } from "../base/ignore.js";
 import type { StoreAccess } from "../store/access.js";
 import { isStoreError } from "../store/calls.js";
 import type { ClaimedTask, Outcome, StepRecord, StoredStep } from "../store/contract.js";
@@ -11,7 +12,6 @@ export interface Pending {
 }
 
 const GATHER_MS = 10;
-const ignore = (): void => {};
 
 /** Carries what a node's attempts write to the store: in groups, and through any outage. */
 export class Recorder {

@@ -1,5 +1,6 @@
 import { toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { type Random, randomText } from "../base/random.js";
 import { encodeValue } from "../base/values.js";
@@ -71,7 +72,7 @@ export class Requests {
     const parsed = drafts.map((draft, index) => {
       const value = validate(plan?.input, draft.input, subject(index));
       // Should a later item throw at once, nobody would be left to hear of this one.
-      if (value instanceof Promise) value.catch(() => {});
+      if (value instanceof Promise) value.catch(ignore);
       return value;
     });
     return parsed.some((value) => value instanceof Promise) ? Promise.all(parsed).then(finish) : finish(parsed);

@@ -4,6 +4,7 @@ import { WatchbillError } from "../base/errors.js";
 import { label, refuseUnknownOptions } from "../base/options.js";
 import { decodeValue } from "../base/values.js";
 import type { StoreAccess } from "../store/access.js";
+import { hasEnded } from "../store/contract.js";
 import { idConflict } from "../store/operations/enqueue.js";
 import type { Ending } from "../store/operations/inspect.js";
 import type { Client, ResultOptions } from "./client-types.js";
@@ -11,8 +12,6 @@ import type { ErrorData } from "./errors.js";
 import { planOf } from "./plan.js";
 import { cancelled } from "./reasons.js";
 import type { TaskRef } from "./types.js";
-
-export const hasEnded = ({ state }: Ending): boolean => state === "done" || state === "dead" || state === "cancelled";
 
 /** Gives a client its `result` method. */
 export function resultsOf({ store, clock, poller }: StoreAccess): Client["result"] {

@@ -1,3 +1,4 @@
+import { ignore } from "../base/ignore.js";
 import { withFields } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import { decodeValue } from "../base/values.js";
@@ -10,8 +11,6 @@ import { PLACEMENT_OPTIONS } from "./requests.js";
 import type { Child, Context, Run, RunLog, SpawnOptions, TaskRef } from "./types.js";
 import { validate } from "./validate.js";
 import { doJoin, doSleep, doSpawn, doWaitFor } from "./waiting.js";
-
-const ignore = (): void => {};
 
 /** A handler's view of its attempt. Everything is a getter: it can be destructured, and costs nothing until used. */
 export class RunView implements Run {

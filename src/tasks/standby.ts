@@ -1,6 +1,7 @@
 import { Alarm } from "../base/alarm.js";
 import { type Cancel, sleep } from "../base/clock.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { type Logger, withFields } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import { abandonOnAbort } from "../resilience/abandon.js";
@@ -81,7 +82,7 @@ export class Standby {
       });
     } finally {
       // If this fails, the post goes with the lease.
-      if (stopping.aborted) await this.#release().catch(() => {});
+      if (stopping.aborted) await this.#release().catch(ignore);
     }
   }
 

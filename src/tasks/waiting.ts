@@ -1,17 +1,16 @@
 import { type Duration, toMs } from "../base/duration.js";
-import { hasCode } from "../base/errors.js";
 import { invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { decodeValue, encodeValue, MAX_VALUE_BYTES } from "../base/values.js";
 import { DEFAULT_SPACE, patternKeys, type Tuple } from "../space/tuple.js";
-import type { EnqueueRequest, StoredStep } from "../store/contract.js";
-import { workHint } from "../store/operations/enqueue.js";
+import { type EnqueueRequest, hasEnded, type StoredStep } from "../store/contract.js";
+import { mayFitLater, workHint } from "../store/operations/enqueue.js";
 import type { Ending } from "../store/operations/inspect.js";
 import type { Attempt } from "./attempt.js";
 import { withRetries } from "./doing.js";
 import { type ErrorData, RetryAfterError, toErrorData } from "./errors.js";
 import type { Advance, Entry, Step } from "./journal.js";
 import { cancelled } from "./reasons.js";
-import { hasEnded, notFound } from "./results.js";
+import { notFound } from "./results.js";
 import type { Child, Settled, WaitForOptions } from "./types.js";
 
 // The steps that wait: for time, for a tuple, or for children.
@@ -78,9 +77,8 @@ export function doSpawn(
       access.hints.publish(workHint(request));
       return stored;
     } catch (error) {
-      // Backpressure, not a failure, as long as the children could ever fit.
-      const mayFitLater = hasCode(error, "QUEUE_FULL") && ids.length <= Number(error.details.maxWaiting);
-      throw mayFitLater ? new RetryAfterError("5s") : error;
+      // Backpressure, not a failure.
+      throw mayFitLater(error) ? new RetryAfterError("5s") : error;
     }
   });
 }

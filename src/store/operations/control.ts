@@ -1,5 +1,5 @@
 import { decodeValue } from "../../base/values.js";
-import type { TaskState } from "../contract.js";
+import { hasEnded, type TaskState } from "../contract.js";
 import { isIn, NOW, type Operation, type Query, q, together } from "../query.js";
 import { addToHistory, announceWork, type NewEvent, notify, nudge, signal, TOKEN_WRITE } from "./notices.js";
 import { endWaits } from "./waits.js";
@@ -22,15 +22,13 @@ function lock(which: Query): Query<Target> {
 
 const seqsOf = (tasks: readonly Target[]): number[] => tasks.map(({ seq }) => seq);
 
-const isUnfinished = ({ state }: Target): boolean => state !== "done" && state !== "dead" && state !== "cancelled";
-
 /** Cancels the tasks that have not ended, and their descendants. Gives how many of `ids` that was. */
 export function* cancel(ids: readonly string[]): Operation<number> {
   let generation = yield* lock(q`id ${isIn(ids)} and ended_at is null`);
   const cancelled = generation.length;
   if (cancelled === 0) yield* together(TOKEN_WRITE);
   while (generation.length > 0) {
-    const tasks = generation.filter(isUnfinished);
+    const tasks = generation.filter((task) => !hasEnded(task));
     const events = tasks
       .filter(({ state }) => state === "running")
       .map(({ seq, fence, owner, startedAt }): NewEvent => ({ seq, fence, kind: "cancelled", node: owner, startedAt }));

@@ -1,4 +1,4 @@
-import { WatchbillError } from "../../base/errors.js";
+import { hasCode, WatchbillError } from "../../base/errors.js";
 import type { Enqueued, EnqueueRequest, NewTask } from "../contract.js";
 import { andCommit, isIn, NOW, type Operation, type Optional, type Query, q, table, together } from "../query.js";
 import { notify, nudge, TOKEN_WRITE } from "./notices.js";
@@ -215,6 +215,11 @@ export function idConflict(id: string, owner: string): WatchbillError {
     remedy: "Ids are shared by all task names: begin yours with the task's name.",
     details: { id, name: owner },
   });
+}
+
+/** Whether the error is only for want of room just now. A batch that is larger than the limit would wait for ever. */
+export function mayFitLater(error: unknown): boolean {
+  return hasCode(error, "QUEUE_FULL") && Number(error.details.wanted) <= Number(error.details.maxWaiting);
 }
 
 function queueFull(name: string, maxWaiting: number, wanted: number): WatchbillError {

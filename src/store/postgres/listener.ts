@@ -1,4 +1,5 @@
 import { type Clock, sleep } from "../../base/clock.js";
+import { ignore } from "../../base/ignore.js";
 import type { Random } from "../../base/random.js";
 import { retry } from "../../resilience/retry.js";
 import type { Hint } from "../contract.js";
@@ -42,7 +43,7 @@ export async function listen(parts: ListenerParts, onHint: (hint: Hint) => void,
   };
   await retry({ retries: Infinity, backoff: { max: "2s" }, clock, random })
     .execute(listenOnce, signal)
-    .catch(() => {});
+    .catch(ignore);
 }
 
 function parseHint(payload: string): Hint {

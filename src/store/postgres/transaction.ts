@@ -1,6 +1,7 @@
 import type { Clock } from "../../base/clock.js";
 import { deferred } from "../../base/deferred.js";
 import { hasCode } from "../../base/errors.js";
+import { ignore } from "../../base/ignore.js";
 import { onAbort } from "../../resilience/on-abort.js";
 import type { TransactionPlan } from "../database.js";
 import type { Row } from "../query.js";
@@ -67,7 +68,7 @@ async function runBody<Value>(
     if (!open) throw transactionClosed();
     refuseTransactionControl(text);
     const rows = queue.then(() => session.query(text, values));
-    queue = rows.catch(() => {});
+    queue = rows.catch(ignore);
     return rows;
   };
   const beginIfOpen = (): boolean => {
