@@ -1,4 +1,4 @@
-import { isIP } from "node:net";
+import { isIP, isIPv4, isIPv6 } from "node:net";
 
 export interface HostPort {
   readonly host: string;
@@ -10,18 +10,19 @@ const HOST_PORT = /^(?:\[(?<v6>[^\]]+)\]|(?<name>[\w.-]+))(?::(?<port>\d{1,5}))?
 
 /** Reads `host`, `host:port`, `[v6]:port` or a bare IPv6 address. */
 export function parseAddress(text: string): HostPort | undefined {
-  if (isIP(text) === 6) return { host: text, port: 0 };
-  const { v6, name, port = "0" } = HOST_PORT.exec(text)?.groups ?? {};
-  // A port alone would pass for a host name, and resolve to an address that nobody meant.
-  const host = v6 !== undefined && isIP(v6) === 6 ? v6 : /^\d+$/.test(name ?? "") ? undefined : name;
-  return host !== undefined && Number(port) <= 65_535 ? { host, port: Number(port) } : undefined;
+  if (isIPv6(text)) return { host: text, port: 0 };
+  const { v6, name = "", port = "0" } = HOST_PORT.exec(text)?.groups ?? {};
+  // Digits alone are a port. Taken for a host name, they would resolve to an address that nobody meant.
+  const isHost = v6 === undefined ? /\D/.test(name) : isIPv6(v6);
+  return isHost && Number(port) <= 65_535 ? { host: v6 ?? name, port: Number(port) } : undefined;
 }
 
 export const formatAddress = ({ host, port }: HostPort): string =>
   host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 
 export const isWildcard = (host: string): boolean => host === "0.0.0.0" || host === "::";
-export const isLoopback = (host: string): boolean => host.startsWith("127.") || host === "::1";
+/** Never true of a name: one that merely begins like a loopback address may lead anywhere. */
+export const isLoopback = (host: string): boolean => (isIPv4(host) && host.startsWith("127.")) || host === "::1";
 
 export function isIpAndPort(text: string): boolean {
   const address = parseAddress(text);

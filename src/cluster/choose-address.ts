@@ -34,8 +34,10 @@ function isWithin(ip: string, ...ranges: string[]): boolean {
  * `os.networkInterfaces()` gives it, and `peerIps` are any that are known to be in the fleet.
  */
 export function chooseAddress(interfaces: Interfaces, peerIps: readonly string[], only?: "ipv4"): AddressChoice {
-  const loopback = only || !peerIps.every((ip) => ip === "::1") || peerIps.length === 0 ? "127.0.0.1" : "::1";
-  if (peerIps.length > 0 && peerIps.every(isLoopback)) return { ip: loopback, reason: "where the seeds are" };
+  if (peerIps.length > 0 && peerIps.every(isLoopback)) {
+    const isV6 = only !== "ipv4" && peerIps.every((ip) => ip === "::1");
+    return { ip: isV6 ? "::1" : "127.0.0.1", reason: "where the seeds are" };
+  }
 
   const candidates = Object.entries(interfaces)
     .flatMap(([name, addresses = []]) => addresses.map((address) => ({ name, ...address })))
@@ -53,7 +55,7 @@ export function chooseAddress(interfaces: Interfaces, peerIps: readonly string[]
     .sort((a, b) => b.score - a.score);
 
   const [best, ...others] = candidates;
-  if (!best) return { ip: loopback, reason: "this machine's only address, which no other machine can reach" };
+  if (!best) return { ip: "127.0.0.1", reason: "this machine's only address, which no other machine can reach" };
   const passedOver = others.map(({ name, address }) => `${address} (${name})`).join(", ");
   return { ip: best.address, reason: `${best.kind} (${best.name})${passedOver && `, preferred to ${passedOver}`}` };
 }

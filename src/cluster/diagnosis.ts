@@ -1,15 +1,14 @@
 import type { Logger } from "../base/logger.js";
 import { isLoopback, parseAddress } from "./address.js";
 import type { Trouble } from "./contract.js";
-import type { DialFailure } from "./links.js";
-import type { Peer } from "./protocols/machine.js";
+import type { Call, CallOutcome } from "./links.js";
 import type { ProbeResult } from "./protocols/swim/types.js";
 
 /** Somebody who should be a member and is not, and how the last call to them ended. */
 export interface Absentee {
   readonly label: string;
   readonly address: string;
-  readonly outcome: Peer | DialFailure | "unresolved" | undefined;
+  readonly outcome: CallOutcome | "unresolved" | undefined;
 }
 
 /** Longer than a crashed node stays in the store's list. */
@@ -21,7 +20,7 @@ const RECOVERED_AFTER_MS = 60_000;
 /** Too many for packet loss to explain. */
 const LINK_ONLY_PROBES = 10;
 
-export function explainAbsence({ label, address, outcome }: Absentee): Trouble {
+function explainAbsence({ label, address, outcome }: Absentee): Trouble {
   const lead = `Gossip cannot reach ${label}`;
   switch (outcome) {
     case "unresolved":
@@ -65,7 +64,7 @@ function explainBlockedDatagrams(ownAddress: string, isOwnAddressRefused: boolea
 export class Diagnosis {
   readonly #ownAddress: string;
   readonly #logger: Logger;
-  readonly #call: (address: string, onOutcome: (outcome: Peer | DialFailure) => void) => void;
+  readonly #call: Call;
   /** Since when each has been absent. */
   #absentSinceMs = new Map<string, number>();
   #reportedMs = -Infinity;
@@ -74,11 +73,7 @@ export class Diagnosis {
   #blockage: Trouble | undefined;
   #troubledMs = -Infinity;
 
-  constructor(
-    ownAddress: string,
-    logger: Logger,
-    call: (address: string, onOutcome: (outcome: Peer | DialFailure) => void) => void,
-  ) {
+  constructor(ownAddress: string, logger: Logger, call: Call) {
     this.#ownAddress = ownAddress;
     this.#logger = logger;
     this.#call = call;

@@ -1,11 +1,12 @@
-import type { Cancel, Clock } from "../base/clock.js";
+import type { Clock } from "../base/clock.js";
+import { EarliestTimer } from "../base/earliest-timer.js";
 import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { invalidOption, label } from "../base/options.js";
 import { decodeValue, encodeValue } from "../base/values.js";
 import type { Cluster, ClusterOptions, HostEvents, Lease, Member, SubscribeOptions, Subscriber } from "./contract.js";
+import { isReserved, RESERVED_PREFIX, shortLabel } from "./names.js";
 import { MAX_BROADCAST_BYTES, MAX_KEY_BYTES, MAX_STATE_KEYS, MAX_STATE_VALUE_BYTES } from "./protocols/limits.js";
-import { isReserved, RESERVED_PREFIX } from "./reserved.js";
 
 interface Message {
   readonly from: string;
@@ -24,10 +25,11 @@ export abstract class Facade implements Cluster<HostEvents> {
   readonly #gaps: Emitter<Record<string, void>>;
   readonly #terms: Emitter<{ began: AbortSignal }>;
   readonly #topics = new Map<string, number>();
+  /** Renewals leave it be: when it fires early, it finds the later deadline. */
+  readonly #lapse: EarliestTimer;
   /** As listeners were last told. */
   #told: Lease | undefined;
   #term: AbortController | undefined;
-  #lapse: { readonly atMs: number; readonly cancel: Cancel } | undefined;
 
   constructor(clock: Clock, mayWriteReserved: boolean, onListenerError: (error: unknown) => void) {
     this.#clock = clock;
@@ -37,6 +39,7 @@ export abstract class Facade implements Cluster<HostEvents> {
     this.#messages = new Emitter(onListenerError);
     this.#gaps = new Emitter(onListenerError);
     this.#terms = new Emitter(onListenerError);
+    this.#lapse = new EarliestTimer(clock, () => this.reviewLease());
   }
 
   abstract readonly name: string;
@@ -150,7 +153,8 @@ export abstract class Facade implements Cluster<HostEvents> {
     // A lease that ran out during a pause has ended, even if another has begun since.
     if (this.#told && this.#told.untilMs <= this.#clock.now()) this.#tell(undefined);
     const lease = this.#runningLease();
-    this.#watchLapse(lease?.untilMs ?? Infinity);
+    if (lease) this.#lapse.fireBy(lease.untilMs);
+    else this.#lapse.cancel();
     this.#tell(lease);
   }
 
@@ -177,23 +181,8 @@ export abstract class Facade implements Cluster<HostEvents> {
     if (hasMajority !== (before?.hasMajority ?? false)) this.events.emit("quorum", hasMajority);
   }
 
-  /** Renewals leave the timer be: when it fires early, it finds the later deadline. */
-  #watchLapse(untilMs: number): void {
-    if (this.#lapse && this.#lapse.atMs <= untilMs && untilMs < Infinity) return;
-    this.#lapse?.cancel();
-    this.#lapse = undefined;
-    if (untilMs === Infinity) return;
-    const cancel = this.#clock.after(untilMs - this.#clock.now(), () => {
-      this.#lapse = undefined;
-      this.reviewLease();
-    });
-    this.#lapse = { atMs: untilMs, cancel };
-  }
-
   #checkWritable(what: "key" | "topic", name: string): void {
-    if (Buffer.byteLength(label(what, name)) > MAX_KEY_BYTES) {
-      throw invalidOption(what, name, `text of at most ${MAX_KEY_BYTES} bytes`);
-    }
+    shortLabel(what, name, MAX_KEY_BYTES);
     if (isReserved(name) && !this.#mayWriteReserved) {
       throw invalidOption(
         what,

@@ -1,3 +1,5 @@
+import type { Unsubscribe } from "../base/emitter.js";
+import type { Logger } from "../base/logger.js";
 import { invalidOption } from "../base/options.js";
 import { randomText } from "../base/random.js";
 import { decodeValue } from "../base/values.js";
@@ -14,15 +16,15 @@ import type {
   Receiver,
   Suspicion,
 } from "./contract.js";
-import { type Absentee, Diagnosis } from "./diagnosis.js";
+import { Diagnosis } from "./diagnosis.js";
 import { Facade } from "./facade.js";
-import { Links } from "./links.js";
+import { type Call, Links } from "./links.js";
+import { isReserved } from "./names.js";
 import { type Settings, settingsFrom } from "./options.js";
 import type { Datagram, Envelope } from "./protocols/envelope.js";
 import { ID_LENGTH } from "./protocols/limits.js";
 import type { Peer, Route } from "./protocols/machine.js";
 import { isLive, type Rumour } from "./protocols/swim/types.js";
-import { isReserved } from "./reserved.js";
 import { Runner } from "./runner.js";
 import { Seeker } from "./seeker.js";
 import { Suite } from "./suite.js";
@@ -32,6 +34,8 @@ interface Shown {
   readonly id: string;
   readonly status: MemberStatus;
 }
+
+const NO_STATE: Member["state"] = Object.freeze({});
 
 const statusOf = ({ status }: Rumour): MemberStatus => (status === "gone" ? "dead" : status);
 
@@ -63,7 +67,7 @@ class Host extends Facade implements ClusterHost {
   readonly receiver: Receiver;
   readonly #self: Peer;
   readonly #endpoint: Endpoint;
-  readonly #logger: HostParts["logger"];
+  readonly #logger: Logger;
   readonly #runner: Runner;
   readonly #links: Links;
   readonly #suite: Suite;
@@ -118,7 +122,7 @@ class Host extends Facade implements ClusterHost {
         for (const topic of this.topics) if (isReserved(topic) === (whose === "product")) this.reportGap(topic);
       },
     });
-    const call: Links["call"] = (called, onOutcome) => runner.run(() => links.call(called, onOutcome));
+    const call: Call = (called, onOutcome) => runner.run(() => links.call(called, onOutcome));
     this.#runner = runner;
     this.#links = links;
     this.#suite = suite;
@@ -152,7 +156,7 @@ class Host extends Facade implements ClusterHost {
     return { leader: leader.name, untilMs: lease.untilMs, hasMajority: this.size !== "open" };
   }
 
-  override whileLeader(work: Parameters<Facade["whileLeader"]>[0]): () => void {
+  override whileLeader(work: Parameters<Facade["whileLeader"]>[0]): Unsubscribe {
     if (this.size !== undefined) return super.whileLeader(work);
     throw invalidOption("size", undefined, 'the planned number of members, or "open", or nobody is ever elected');
   }
@@ -166,7 +170,11 @@ class Host extends Facade implements ClusterHost {
       this.#suite.swim.keep(this.#listed);
       this.#seeker.list(this.#listed);
     }
-    const absentees = this.#unreachable().map(([name, address]) => this.#absentee(`${name} at ${address}`, address));
+    const absentees = this.#unreachable().map(([name, address]) => ({
+      label: `${name} at ${address}`,
+      address,
+      outcome: this.#seeker.outcome(address),
+    }));
     this.#runner.readClock();
     this.#diagnosis.report(absentees, this.#runner.nowMs, "Tasks still run through the store, but takeover is slower.");
   }
@@ -236,26 +244,17 @@ class Host extends Facade implements ClusterHost {
     this.#links.sweep();
     this.#seeker.seek();
     if (++this.#ticks % 2 === 0) return;
-    if (!this.#listed) this.#diagnosis.report(this.#silentSeeds(), this.#runner.nowMs, "This member keeps trying.");
+    if (!this.#listed) {
+      // Seeds that are down are no trouble to a member that has found the others.
+      const absentees = this.#suite.swim.liveCount > 1 ? [] : this.#seeker.silentSeeds();
+      this.#diagnosis.report(absentees, this.#runner.nowMs, "This member keeps trying.");
+    }
     this.events.emit("refresh", undefined);
   }
 
   #unreachable(): [name: string, address: string][] {
     const isUnreachable = (status = "dead"): boolean => status !== "alive" && status !== "left";
     return [...(this.#listed ?? [])].filter(([name]) => isUnreachable(this.#suite.named(name)?.status));
-  }
-
-  #absentee(label: string, address: string): Absentee {
-    return { label, address, outcome: this.#seeker.outcome(address) };
-  }
-
-  /** Seeds that are down are no trouble to a member that has found the others. */
-  #silentSeeds(): Absentee[] {
-    if (this.#suite.swim.liveCount > 1) return [];
-    return this.#seeker
-      .seedOutcomes()
-      .filter(([, outcome]) => typeof outcome !== "object")
-      .map(([address, outcome]) => ({ label: `the seed ${address}`, address, outcome }));
   }
 
   #onMemberChanged(changed: Rumour): void {
@@ -298,5 +297,3 @@ class Host extends Facade implements ClusterHost {
     return { name, address, zone: zone || undefined, status: statusOf(member), phi: this.#suite.phi(id), state };
   }
 }
-
-const NO_STATE: Member["state"] = Object.freeze({});

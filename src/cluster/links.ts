@@ -4,8 +4,11 @@ import type { Peer } from "./protocols/machine.js";
 import type { Runner } from "./runner.js";
 
 export type DialFailure = CloseReason | "unanswered";
+/** Who answered at an address, or why nobody did. */
+export type CallOutcome = Peer | DialFailure;
+export type Call = (address: string, onOutcome: (outcome: CallOutcome) => void) => void;
 
-export interface LinkEvents {
+interface LinkEvents {
   greeted(peer: Peer): void;
   frameCame(peer: Peer): void;
   /** A link that had been greeted ended with no goodbye. */
@@ -19,7 +22,7 @@ interface Connection {
   peer: Peer | undefined;
   /** Whom we dialled, if we knew. */
   readonly wanted: Peer | undefined;
-  readonly onOutcome: ((outcome: Peer | DialFailure) => void) | undefined;
+  readonly onOutcome: ((outcome: CallOutcome) => void) | undefined;
   /** Held back until `wanted` has shown that it is the one listening there. */
   waiting: Envelope[];
   usedMs: number;
@@ -67,7 +70,7 @@ export class Links {
   }
 
   /** Finds out who, if anyone, is at `address`. */
-  call(address: string, onOutcome: (outcome: Peer | DialFailure) => void): void {
+  call(address: string, onOutcome: (outcome: CallOutcome) => void): void {
     this.#open(this.#endpoint.connect(address), undefined, onOutcome);
   }
 

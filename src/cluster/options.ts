@@ -1,6 +1,7 @@
-import { choice, invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { choice, invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { isWildcard, parseAddress } from "./address.js";
 import type { ClusterOptions, ListenOptions } from "./contract.js";
+import { shortLabel } from "./names.js";
 import { MAX_NAME_BYTES, MAX_ZONE_BYTES } from "./protocols/limits.js";
 import { PROFILES, type Profile } from "./protocols/profiles.js";
 
@@ -29,12 +30,6 @@ export function settingsFrom(options: ClusterOptions): Settings {
     size: sizeFrom(size),
     profile: PROFILES[choice("profile", profile, ["lan", "wan"])],
   };
-}
-
-function shortLabel(option: string, value: unknown, maxBytes: number): string {
-  const text = label(option, value);
-  if (Buffer.byteLength(text) > maxBytes) throw invalidOption(option, value, `text of at most ${maxBytes} bytes`);
-  return text;
 }
 
 function sizeFrom(size: unknown): Settings["size"] {

@@ -4,10 +4,8 @@ import { type Deferred, deferred } from "../base/deferred.js";
 import { decodeValue } from "../base/values.js";
 import type { Cluster, ClusterOptions, ClusterPort, Lease, Member } from "./contract.js";
 import { Facade } from "./facade.js";
-import { isReserved } from "./reserved.js";
+import { isReserved } from "./names.js";
 import type { FromRemote, ToRemote, View } from "./serve.js";
-
-export { serveCluster } from "./serve.js";
 
 export interface RemoteCluster extends Cluster {
   /** For when the host's thread has ended: no members, no leader and no timer, until a host is served again. */
@@ -20,6 +18,7 @@ export function remoteCluster(port: ClusterPort, clock: Clock): RemoteCluster {
 }
 
 const warn = (error: unknown): void => process.emitWarning(error instanceof Error ? error : "A listener failed.");
+const decodeState = (text: string): Member["state"] => Object.freeze(decodeValue(text) as Member["state"]);
 
 class Remote extends Facade implements RemoteCluster {
   name = "";
@@ -65,7 +64,7 @@ class Remote extends Facade implements RemoteCluster {
     const member = this.#members.get(name)?.member;
     if (!member || name !== this.name) return member;
     // What was just set can be read back at once, before the host's answer.
-    const state: Record<string, unknown> = Object.fromEntries([
+    const state: Member["state"] = Object.fromEntries([
       ...Object.entries(member.state).filter(([key]) => isReserved(key)),
       ...[...this.ownState].map(([key, text]) => [key, decodeValue(text)]),
     ]);
@@ -111,14 +110,15 @@ class Remote extends Facade implements RemoteCluster {
 
   #show({ name, address, size, lease, members }: View): void {
     const before = this.#members;
-    Object.assign(this, { name, address, size });
+    this.name = name;
+    this.address = address;
+    this.size = size;
     this.#lease = lease;
     this.#members = new Map();
     for (const { stateText, ...rest } of members) {
       const known = before.get(rest.name);
-      const state =
-        known?.stateText === stateText ? known.member.state : Object.freeze(decodeValue(stateText) as object);
-      this.#members.set(rest.name, { member: { ...rest, state: state as Member["state"] }, stateText });
+      const state = known?.stateText === stateText ? known.member.state : decodeState(stateText);
+      this.#members.set(rest.name, { member: { ...rest, state }, stateText });
     }
     for (const { member, stateText } of this.#members.values()) {
       const known = before.get(member.name);

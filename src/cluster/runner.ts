@@ -3,7 +3,7 @@ import type { Random } from "../base/random.js";
 import type { Envelope, Messages, Protocol } from "./protocols/envelope.js";
 import type { Machine, Peer, Route, Turn } from "./protocols/machine.js";
 
-export interface RunnerParts {
+interface RunnerParts {
   readonly clock: Clock;
   readonly random: Random;
   /** Routine timers fall on beats this far apart. */
@@ -88,6 +88,12 @@ export class Runner {
     this.#isRunning = false;
   }
 
+  stop(): void {
+    this.#isStopped = true;
+    for (const cancel of this.#timers) cancel();
+    this.#timers.clear();
+  }
+
   #after(delayMs: number, action: () => void): void {
     if (this.#isStopped) return;
     const { clock } = this.#parts;
@@ -99,12 +105,6 @@ export class Runner {
       else this.run(action);
     });
     this.#timers.add(cancel);
-  }
-
-  stop(): void {
-    this.#isStopped = true;
-    for (const cancel of this.#timers) cancel();
-    this.#timers.clear();
   }
 
   #onBeat(delayMs: number, action: () => void): void {

@@ -1,23 +1,25 @@
+import type { Random } from "../base/random.js";
 import { isIpAndPort } from "./address.js";
-import type { DialFailure } from "./links.js";
+import type { Absentee } from "./diagnosis.js";
+import type { Call, CallOutcome } from "./links.js";
 import type { Peer } from "./protocols/machine.js";
 import { sample } from "./protocols/pick.js";
 
-export interface SeekerParts {
-  readonly random: () => number;
+interface SeekerParts {
+  readonly random: Random;
+  readonly call: Call;
   nowMs(): number;
   isLive(id: string): boolean;
   /** Neither live nor known to have left. */
   isMissing(name: string): boolean;
   resolve(seed: string): Promise<string[]>;
-  call(address: string, onOutcome: (outcome: Peer | DialFailure) => void): void;
   found(peer: Peer): void;
 }
 
 interface Attempts {
   dueMs: number;
   count: number;
-  outcome: Peer | DialFailure | undefined;
+  outcome: CallOutcome | undefined;
 }
 
 const CALLS_AT_ONCE = 3;
@@ -65,16 +67,21 @@ export class Seeker {
   }
 
   /** How the last call to `address` ended. */
-  outcome(address: string): Peer | DialFailure | undefined {
+  outcome(address: string): CallOutcome | undefined {
     return this.#attempts.get(address)?.outcome;
   }
 
-  /** The same for each seed. */
-  seedOutcomes(): [seed: string, outcome: Peer | DialFailure | "unresolved" | undefined][] {
-    return [...this.#seeds].flatMap(([seed, { addresses }]): ReturnType<Seeker["seedOutcomes"]> => {
-      if (addresses.length === 0) return [[seed, "unresolved"]];
-      return addresses.map((address) => [address, this.outcome(address)]);
-    });
+  /** The seeds at which no member answered the last call. */
+  silentSeeds(): Absentee[] {
+    const silent: Omit<Absentee, "label">[] = [];
+    for (const [seed, { addresses }] of this.#seeds) {
+      if (addresses.length === 0) silent.push({ address: seed, outcome: "unresolved" });
+      for (const address of addresses) {
+        const outcome = this.outcome(address);
+        if (typeof outcome !== "object") silent.push({ address, outcome });
+      }
+    }
+    return silent.map((one) => ({ ...one, label: `the seed ${one.address}` }));
   }
 
   seek(): void {
@@ -85,9 +92,8 @@ export class Seeker {
     for (const address of this.#attempts.keys()) {
       if (!seeds.includes(address) && !absent.includes(address)) this.#attempts.delete(address);
     }
-    const due = [...new Set([...absent, ...seeds.filter((address) => !this.#hasLiveMember(address))])].filter(
-      (address) => (this.#attempts.get(address)?.dueMs ?? nowMs) <= nowMs,
-    );
+    const sought = new Set([...absent, ...seeds.filter((address) => !this.#hasLiveMember(address))]);
+    const due = [...sought].filter((address) => (this.#attempts.get(address)?.dueMs ?? nowMs) <= nowMs);
     for (const address of sample(due, CALLS_AT_ONCE, this.#parts.random)) this.#call(address);
     this.#callLost(nowMs);
   }
@@ -136,7 +142,7 @@ export class Seeker {
     });
   }
 
-  #follow(outcome: Peer | DialFailure): void {
+  #follow(outcome: CallOutcome): void {
     if (typeof outcome === "object" && !this.#parts.isLive(outcome.id)) this.#parts.found(outcome);
   }
 }

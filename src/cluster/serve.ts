@@ -110,8 +110,11 @@ class Service {
 
   #subscribeTo(topics: readonly string[]): void {
     const wanted = new Set(topics);
-    for (const [topic, stop] of this.#subscriptions)
-      if (!wanted.has(topic) && this.#subscriptions.delete(topic)) stop();
+    for (const [topic, stop] of this.#subscriptions) {
+      if (wanted.has(topic)) continue;
+      this.#subscriptions.delete(topic);
+      stop();
+    }
     for (const topic of wanted) {
       if (this.#subscriptions.has(topic)) continue;
       const forward = (value: unknown, { from }: { from: string }): void =>

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, isIP, type Server, type Socket } from "node:net";
 import { availableParallelism, networkInterfaces, totalmem } from "node:os";
 import { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { formatAddress, type HostPort, isWildcard, parseAddress } from "./address.js";
 import { type AddressChoice, chooseAddress } from "./choose-address.js";
 import type { DropReason, Endpoint, Link, ListenOptions, Network, Receiver } from "./contract.js";
@@ -115,7 +116,7 @@ class SocketEndpoint implements Endpoint {
     server.on("connection", (socket) => receiver.accepted(this.#link(socket, "callee")));
     udp.on("message", (bytes) => this.#read(bytes));
     // A failed accept or send is a lost packet, which the protocols expect.
-    for (const source of [server, udp]) source.on("error", () => {});
+    for (const source of [server, udp]) source.on("error", ignore);
   }
 
   send(address: string, datagram: Datagram): void {
@@ -124,12 +125,12 @@ class SocketEndpoint implements Endpoint {
     if (bytes.length > MAX_DATAGRAM_BYTES) return this.#drop("oversized");
     if (udp.getSendQueueCount() >= MAX_UNSENT_DATAGRAMS) return this.#drop("overflow");
     const { host, port } = parseAddress(address) as HostPort;
-    const needsMapping = ownHost.includes(":") && !host.includes(":");
+    const [isFromV6, isToV6] = [ownHost.includes(":"), host.includes(":")];
     // Between families only TCP gets through, and handing this address to the socket would start a DNS lookup.
-    if (host.includes(":") && !ownHost.includes(":")) return;
+    if (isToV6 && !isFromV6) return;
     this.traffic.sentMessages++;
     this.traffic.sentBytes += bytes.length;
-    udp.send(bytes, port, needsMapping ? `::ffff:${host}` : host);
+    udp.send(bytes, port, isFromV6 && !isToV6 ? `::ffff:${host}` : host);
   }
 
   connect(address: string): Link {

@@ -1,5 +1,6 @@
 import type { Suspicion } from "./contract.js";
 import { Leadership, type LeadershipOptions } from "./leadership.js";
+import { isReserved } from "./names.js";
 import { Overlay } from "./overlay.js";
 import type { Payload, Publication } from "./protocols/envelope.js";
 import type { HyParViewEvent } from "./protocols/hyparview.js";
@@ -11,15 +12,14 @@ import type { Replica } from "./protocols/replica.js";
 import { Scuttlebutt } from "./protocols/scuttlebutt.js";
 import { Swim } from "./protocols/swim/swim.js";
 import { isLive, type ProbeResult, type Rumour, type SwimEvent } from "./protocols/swim/types.js";
-import { isReserved } from "./reserved.js";
 import type { Runner } from "./runner.js";
 
-export interface SuiteOptions extends Omit<LeadershipOptions, "size"> {
+interface SuiteOptions extends Omit<LeadershipOptions, "size"> {
   readonly size: LeadershipOptions["size"] | undefined;
 }
 
 /** What the protocols ask of their host, and what they tell it. */
-export interface SuiteHost {
+interface SuiteHost {
   dial(peer: Peer): void;
   hangUp(peer: Peer): void;
   tick(): void;
@@ -78,7 +78,7 @@ export class Suite {
   }
 
   get neighbours(): ReadonlyMap<string, Peer> {
-    return this.#overlay.views.active;
+    return this.#overlay.neighbours;
   }
 
   /** Of the other members. */
@@ -153,14 +153,18 @@ export class Suite {
   }
 
   #onSwim(event: SwimEvent): void {
-    if (event.type === "probed") {
-      const { target, outcome } = event.result;
-      if (outcome === "unanswered" && isLive(this.swim.member(target.id)))
-        this.#lookout.wonder(target, this.#lookoutTurn);
-      this.#lookout.probed(event.result, this.#lookoutTurn);
-      this.#host.probed(event.result);
-    } else if (event.type === "changed") this.#onMemberChanged(event.member);
+    if (event.type === "probed") this.#onProbed(event.result);
+    else if (event.type === "changed") this.#onMemberChanged(event.member);
     else this.#onMemberForgotten(event.member);
+  }
+
+  #onProbed(result: ProbeResult): void {
+    const { target, outcome } = result;
+    if (outcome === "unanswered" && isLive(this.swim.member(target.id))) {
+      this.#lookout.wonder(target, this.#lookoutTurn);
+    }
+    this.#lookout.probed(result, this.#lookoutTurn);
+    this.#host.probed(result);
   }
 
   #onMemberChanged(member: Rumour): void {
@@ -201,7 +205,7 @@ export class Suite {
         this.#host.hangUp(event.peer);
         return this.#overlay.fail(event.peer);
       case "stray":
-        return this.#overlay.views.disown(event.peer, this.#overlay.viewsTurn);
+        return this.#overlay.disown(event.peer);
       case "recovered":
         return this.#overlay.join(event.peer);
       case "suspicion":
@@ -227,17 +231,16 @@ export class Suite {
 
   #onState(replica: Replica): void {
     const [users, product] = JSON.parse(replica.get(SENT_KEY) ?? "[]") as unknown[];
-    const { tree, treeTurn } = this.#overlay;
-    if (Number.isSafeInteger(users)) tree.expect(replica.id + LANES.users, users as number, treeTurn);
-    if (Number.isSafeInteger(product)) tree.expect(replica.id + LANES.product, product as number, treeTurn);
+    if (Number.isSafeInteger(users)) this.#overlay.expect(replica.id + LANES.users, users as number);
+    if (Number.isSafeInteger(product)) this.#overlay.expect(replica.id + LANES.product, product as number);
     const member = this.swim.member(replica.id);
     if (member) this.#host.stateChanged(member);
   }
 
   #onBroadcast(event: PlumtreeEvent<Payload>): void {
     if (event.type === "gap") {
-      if (!event.stream.endsWith(LANES.election))
-        this.#host.missed(event.stream.endsWith(LANES.users) ? "users" : "product");
+      if (event.stream.endsWith(LANES.users)) this.#host.missed("users");
+      if (event.stream.endsWith(LANES.product)) this.#host.missed("product");
       return;
     }
     const { stream, payload } = event.gossip;
@@ -248,8 +251,7 @@ export class Suite {
   }
 
   #tick(): void {
-    const { tree } = this.#overlay;
-    this.set(SENT_KEY, `[${tree.sent(LANES.users)},${tree.sent(LANES.product)}]`);
+    this.set(SENT_KEY, JSON.stringify([this.#overlay.sent(LANES.users), this.#overlay.sent(LANES.product)]));
     this.#mendOverlay();
     this.leadership?.review(this.swim.liveCount);
     this.#host.tick();

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { parseAddress } from "../../src/cluster/address.js";
+import { isLoopback, parseAddress } from "../../src/cluster/address.js";
 import { chooseAddress, type Interfaces } from "../../src/cluster/choose-address.js";
 
 const at = (...cidrs: string[]) => cidrs.map((cidr) => ({ address: cidr.split("/")[0], cidr, internal: false }));
@@ -48,4 +48,8 @@ test.each([
   ...["", "7946", ":7946", "a:65536", "[a]:1", "http://a:1", "a b"].map((text) => [text, undefined] as const),
 ])("%j is read as %j", (text, address) => {
   expect(parseAddress(text)).toEqual(address);
+});
+
+test("a name that begins like a loopback address is not one", () => {
+  expect(["127.0.0.2", "::1", "127.example.com", "10.0.0.1"].filter(isLoopback)).toEqual(["127.0.0.2", "::1"]);
 });

@@ -1,4 +1,4 @@
-import { onTestFinished, expect } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import type { Member } from "../../src/cluster/contract.js";
 import { Fleet, type FleetOptions, type Hand } from "../../src/sim/gossip/fleet.js";
 
@@ -16,9 +16,19 @@ export const seen = (by: Hand, name: string): Member | undefined =>
 /** Fills with "observer: subject status" as the members change their minds. */
 export function recordChanges(hands: readonly Hand[]): string[] {
   const changes: string[] = [];
-  for (const { host, name } of hands)
+  for (const { host, name } of hands) {
     host.on("member", (member) => changes.push(`${name}: ${member.name} ${member.status}`));
+  }
   return changes;
+}
+
+export const deaths = (changes: readonly string[]): string[] => changes.filter((change) => change.endsWith("dead"));
+
+/** Fills with the name of each member whose suspicion grows. */
+export function recordSuspicions(hands: readonly Hand[]): string[] {
+  const names: string[] = [];
+  for (const { host } of hands) host.on("suspicion", ({ name }) => names.push(name));
+  return names;
 }
 
 export const ips = (hands: readonly Hand[]): string[] => hands.map(({ ip }) => ip);
@@ -27,7 +37,7 @@ export const ips = (hands: readonly Hand[]): string[] => hands.map(({ ip }) => i
 export function runWithStore(fleet: Fleet, seconds: number, listed = fleet.up): void {
   for (let second = 0; second < seconds; second++) {
     const peers = listed.map(({ name, host }) => ({ name, address: host.address }));
-    for (const { host, process } of fleet.up) if (process.state === "running") host.meet(peers);
+    for (const { host } of fleet.running) host.meet(peers);
     fleet.run(1000);
   }
 }

@@ -1,10 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { DatagramSeal } from "../../src/cluster/wire/datagram-seal.js";
-import { addressOf, Fleet, ipOf } from "../../src/sim/gossip/fleet.js";
+import { Fleet } from "../../src/sim/gossip/fleet.js";
+import { addressOf, ipOf } from "../../src/sim/gossip/simulation.js";
 import type { Conditions } from "../../src/sim/network.js";
-import { formed, ips, recordChanges, runWithStore, seen } from "./helpers.js";
-
-const deaths = (changes: string[]): string[] => changes.filter((change) => change.endsWith("dead"));
+import { deaths, formed, ips, recordChanges, recordSuspicions, runWithStore, seen } from "./helpers.js";
 
 test("members that all start at once find each other, and keep five links each at most", async () => {
   const fleet = new Fleet({ seed: 1 });
@@ -79,8 +78,7 @@ describe("with the store reachable", () => {
   test.each(firewalls)("a firewall that drops %s makes nobody flap", async (_what, blocks, warnings) => {
     const fleet = await formed(8);
     const changes = recordChanges(fleet.up);
-    const told: unknown[] = [];
-    for (const { host } of fleet.up) host.on("suspicion", (event) => told.push(event));
+    const told = recordSuspicions(fleet.up);
     fleet.network.conditions = { ...fleet.network.conditions, blocks };
     for (const { host } of fleet.up) for (let key = 0; key < 5; key++) host.set(`k${key}`, "x".repeat(700));
     runWithStore(fleet, 90);
@@ -115,7 +113,7 @@ describe("with the store reachable", () => {
     await fleet.boot(1, options);
     runWithStore(fleet, 300);
     expect(fleet.log.filter(({ member }) => member === "m0")).toMatchObject([
-      { level: "warn", fields: { cause }, message },
+      { level: "warn", fields: { cause }, message: expect.stringMatching(message) },
     ]);
     expect(host.stats()).toMatchObject({
       unreachable: ["m1"],

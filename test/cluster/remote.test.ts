@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import type { ClusterPort } from "../../src/cluster/contract.js";
-import { remoteCluster, serveCluster } from "../../src/cluster/remote.js";
+import { remoteCluster } from "../../src/cluster/remote.js";
+import { serveCluster } from "../../src/cluster/serve.js";
 import type { Fleet } from "../../src/sim/gossip/fleet.js";
 import { formed, seen } from "./helpers.js";
 

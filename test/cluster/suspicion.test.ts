@@ -1,11 +1,10 @@
 import { describe, expect, test } from "vitest";
-import { formed, ips, recordChanges, runWithStore, seen } from "./helpers.js";
+import { deaths, formed, ips, recordChanges, recordSuspicions, runWithStore, seen } from "./helpers.js";
 
 describe.each([2, 5])("in a fleet of %i", (count) => {
   test("a killed member is refused within milliseconds, and dead in a fraction of a second", async () => {
     const fleet = await formed(count);
-    const told: string[] = [];
-    fleet.hand(0).host.on("suspicion", ({ name }) => told.push(name));
+    const told = recordSuspicions([fleet.hand(0)]);
     fleet.hand(1).process.crash();
     fleet.run(10);
     for (const { host } of fleet.up) expect(host.suspicion("m1")).toEqual({ refused: true });
@@ -51,8 +50,7 @@ describe.each([2, 5])("in a fleet of %i", (count) => {
 
   test("a member that leaves is never suspected", async () => {
     const fleet = await formed(count);
-    const told: unknown[] = [];
-    fleet.hand(0).host.on("suspicion", (event) => told.push(event));
+    const told = recordSuspicions([fleet.hand(0)]);
     await fleet.leave(fleet.hand(1));
     fleet.run(5);
     for (const hand of fleet.up) expect(seen(hand, "m1")?.status).toBe("left");
@@ -78,7 +76,7 @@ test("a pause of two seconds kills nobody", async () => {
   fleet.run(2000);
   fleet.hand(1).process.resume();
   fleet.run(30_000);
-  expect(changes.filter((change) => change.endsWith("dead"))).toEqual([]);
+  expect(deaths(changes)).toEqual([]);
   expect(fleet.isAgreed()).toBe(true);
 });
 
@@ -96,8 +94,7 @@ test("a paused member notices its own pause, and accuses nobody", async () => {
     const fleet = await formed(3, { seed, cluster: { size: 3 } });
     const paused = fleet.up.find((hand) => !fleet.leaders().includes(hand)) ?? fleet.hand(0);
     const changes = recordChanges([paused]);
-    const told: unknown[] = [];
-    paused.host.on("suspicion", (event) => told.push(event));
+    const told = recordSuspicions([paused]);
     const [leader] = fleet.leaders();
     fleet.run(fleet.random() * 1000);
     paused.process.pause();

@@ -52,10 +52,6 @@ export class HyParView implements Machine<HyParViewMessage, HyParViewTimer, HyPa
     return this.#active;
   }
 
-  get passive(): ReadonlyMap<string, Peer> {
-    return this.#passive;
-  }
-
   start(turn: HyParViewTurn): void {
     turn.after(turn.random() * this.#settings.shuffleIntervalMs, { type: "shuffle" });
   }
@@ -94,8 +90,9 @@ export class HyParView implements Machine<HyParViewMessage, HyParViewTimer, HyPa
       case "demand":
         return this.#welcome(from, turn);
       case "request":
-        if (this.#active.size < this.#settings.activeSize || this.#active.has(from.id))
+        if (this.#active.size < this.#settings.activeSize || this.#active.has(from.id)) {
           return this.#welcome(from, turn);
+        }
         this.#remember(from, turn);
         return turn.send(from, { type: "decline" }, "link");
       case "accept":

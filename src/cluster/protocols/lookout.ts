@@ -39,7 +39,7 @@ interface Watch {
   redials: number;
 }
 
-export const PHI_THRESHOLD = 8;
+const PHI_THRESHOLD = 8;
 export const KEEP_ALIVE: LookoutMessage = { type: "keep-alive" };
 const MAX_QUICK_REDIALS = 6;
 
@@ -71,10 +71,9 @@ export class Lookout implements Machine<LookoutMessage, LookoutTimer, LookoutEve
   silentSinceMs(id: string, turn: LookoutTurn): number | undefined {
     const watch = this.#watches.get(id);
     if (!watch) return undefined;
-    const missedMs = this.#missedMs(watch, turn);
     const isUnanswered = watch.unansweredMs >= Math.max(watch.heardMs, turn.awakeSinceMs);
     const isSilent = isUnanswered && watch.detector.phi(turn.nowMs, turn.awakeSinceMs) > PHI_THRESHOLD;
-    return isSilent ? missedMs : undefined;
+    return isSilent ? this.#missedMs(watch, turn) : undefined;
   }
 
   start(turn: LookoutTurn): void {

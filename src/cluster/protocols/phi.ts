@@ -16,14 +16,14 @@ const MIN_DEVIATION_MS = 100;
 /** The normal form's approximation overflows soon after this. */
 export const MAX_PHI = 300;
 
-export function normalPhi(silentMs: number, meanMs: number, deviationMs: number): number {
+function normalPhi(silentMs: number, meanMs: number, deviationMs: number): number {
   const y = (silentMs - meanMs) / Math.max(deviationMs, MIN_DEVIATION_MS);
   const e = Math.exp(-y * (1.5976 + 0.070566 * y * y));
   const later = y > 0 ? e / (1 + e) : 1 - 1 / (1 + e);
   return Math.min(MAX_PHI, Math.abs(Math.log10(later)));
 }
 
-export function exponentialPhi(silentMs: number, meanMs: number): number {
+function exponentialPhi(silentMs: number, meanMs: number): number {
   return Math.min(MAX_PHI, silentMs / (meanMs * Math.LN10));
 }
 

@@ -251,6 +251,7 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
       return turn.after(this.#settings.graftAfterMs / 2, { type: "graft", id });
     }
     this.#awaited.delete(key);
+    // Left to `expect`, a newcomer would take this very message as sent before its time.
     this.#stream(id.stream, id.seq - 1, turn);
     this.expect(id.stream, id.seq, turn);
   }

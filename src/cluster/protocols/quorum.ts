@@ -87,8 +87,9 @@ export class Quorum implements Machine<QuorumMessage, never, "lease"> {
     for (const [id, untilMs] of backers) if (untilMs <= turn.nowMs) backers.delete(id);
     const untilMs = [...backers.values()].sort((a, b) => b - a)[this.#majority() - 1];
     const heldUntilMs = this.#lease?.leaderId === this.#id ? this.#lease.untilMs : undefined;
-    if (untilMs !== heldUntilMs)
+    if (untilMs !== heldUntilMs) {
       this.#setLease(untilMs === undefined ? undefined : { leaderId: this.#id, untilMs }, turn);
+    }
     return untilMs === undefined ? 0 : untilMs - turn.nowMs;
   }
 

@@ -31,6 +31,10 @@ export const deltaBytes = ({ entries }: Delta): number =>
 
 const MAX_TOMBSTONES = 128;
 
+/** `holder` may have keys whose tombstones the source, at `gcVersion`, has collected. No delta would delete those. */
+const mustStartAfresh = (holder: Progress, gcVersion: number): boolean =>
+  holder.maxVersion < gcVersion && holder.gcVersion < gcVersion;
+
 /** One member's versioned map, as its owner or as anyone else holds it. `(gcVersion, maxVersion)` never falls. */
 export class Replica implements Progress {
   readonly id: string;
@@ -57,10 +61,13 @@ export class Replica implements Progress {
     this.#put({ key, value, version: ++this.maxVersion }, nowMs);
   }
 
+  isBehind(peer: Progress): boolean {
+    return this.maxVersion < peer.maxVersion || mustStartAfresh(this, peer.gcVersion);
+  }
+
   /** Where a delta for `peer` must start, or `undefined` if we have nothing for it. */
   startFor(peer: Progress): number | undefined {
-    // It may hold keys whose tombstones we no longer have, so it has to start afresh.
-    if (peer.maxVersion < this.gcVersion && peer.gcVersion < this.gcVersion) return 0;
+    if (mustStartAfresh(peer, this.gcVersion)) return 0;
     return peer.maxVersion < this.maxVersion ? peer.maxVersion : undefined;
   }
 
@@ -81,7 +88,7 @@ export class Replica implements Progress {
 
   /** Tells whether anything changed. */
   apply(delta: Delta, nowMs: number): boolean {
-    const isReset = delta.gcVersion > this.maxVersion && delta.gcVersion > this.gcVersion;
+    const isReset = mustStartAfresh(this, delta.gcVersion);
     if (delta.fromVersion > (isReset ? 0 : this.maxVersion)) return false;
     if (isReset) {
       this.#entries.clear();

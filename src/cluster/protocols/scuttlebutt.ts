@@ -33,6 +33,12 @@ interface Tracked {
   heartbeat: number;
 }
 
+/** What a peer lacks of one member's state. */
+interface Debt {
+  readonly replica: Replica;
+  fromVersion: number;
+}
+
 const DIGEST_LENGTH = Math.floor(LIST_BUDGET_BYTES / (1 + ID_BYTES + 3 * COUNTER_BYTES));
 const NEWS_LENGTH = Math.floor(DIGEST_LENGTH * 0.75);
 const NEWS_ROUNDS = 10;
@@ -45,9 +51,6 @@ const summarise = ({ replica: { id, maxVersion, gcVersion }, heartbeat }: Tracke
   maxVersion,
   gcVersion,
 });
-
-const isBehind = (ours: Progress, theirs: Progress): boolean =>
-  ours.maxVersion < theirs.maxVersion || (ours.maxVersion < theirs.gcVersion && ours.gcVersion < theirs.gcVersion);
 
 export class Scuttlebutt implements Machine<ScuttlebuttMessage, ScuttlebuttTimer, ScuttlebuttEvent> {
   readonly #settings: ScuttlebuttSettings;
@@ -122,7 +125,7 @@ export class Scuttlebutt implements Machine<ScuttlebuttMessage, ScuttlebuttTimer
       if (!ours) continue;
       if (theirs.heartbeat < ours.heartbeat) fresher.push(ours);
       if (ours === this.#self) continue;
-      if (isBehind(ours.replica, theirs)) wanted.push(ours);
+      if (ours.replica.isBehind(theirs)) wanted.push(ours);
       if (theirs.heartbeat > ours.heartbeat) {
         ours.heartbeat = theirs.heartbeat;
         ours.detector.heartbeat(turn.nowMs, turn.awakeSinceMs);
@@ -165,14 +168,15 @@ export class Scuttlebutt implements Machine<ScuttlebuttMessage, ScuttlebuttTimer
 
   /** The members that the peer lacks most of go first: the paper's "scuttle-depth". */
   #sendDeltas(to: Peer, digest: readonly Summary[], turn: ScuttlebuttTurn): void {
-    const owed: { replica: Replica; fromVersion: number }[] = [];
+    const owed: Debt[] = [];
     for (const theirs of digest) {
       const replica = this.replica(theirs.id);
       const fromVersion = theirs.id === to.id ? undefined : replica?.startFor(theirs);
       if (replica && fromVersion !== undefined) owed.push({ replica, fromVersion });
     }
-    const queue = sample(owed, owed.length, turn.random);
-    queue.sort((a, b) => a.replica.maxVersion - a.fromVersion - (b.replica.maxVersion - b.fromVersion));
+    const depth = ({ replica, fromVersion }: Debt): number => replica.maxVersion - fromVersion;
+    // Shuffled to break ties, and taken from the end.
+    const queue = sample(owed, owed.length, turn.random).sort((a, b) => depth(a) - depth(b));
     for (let sent = 0; sent < MAX_DATAGRAMS_PER_DIGEST && queue.length > 0; sent++) {
       const deltas: Delta[] = [];
       let roomBytes = LIST_BUDGET_BYTES;

@@ -4,7 +4,7 @@ import { createCipheriv, createDecipheriv, createSecretKey, hkdfSync, type KeyOb
 export const WIRE_VERSION = 1;
 export const SALT_BYTES = 16;
 export const TAG_BYTES = 16;
-export const COUNTER_BYTES = 6;
+export const NONCE_COUNTER_BYTES = 6;
 const NONCE_BYTES = 12;
 
 /** A key serves one sender and one purpose, so that a counter is a safe nonce. */
@@ -17,7 +17,7 @@ export function deriveKey(secret: string, purpose: string, ...salts: Uint8Array[
 const nonceBytes = Buffer.alloc(NONCE_BYTES);
 
 function nonce(counter: number): Buffer {
-  nonceBytes.writeUIntBE(counter, NONCE_BYTES - COUNTER_BYTES, COUNTER_BYTES);
+  nonceBytes.writeUIntBE(counter, NONCE_BYTES - NONCE_COUNTER_BYTES, NONCE_COUNTER_BYTES);
   return nonceBytes;
 }
 
@@ -28,7 +28,7 @@ export function seal(key: KeyObject, counter: number, header: Uint8Array, plaint
 }
 
 /** `sealed` is ciphertext and tag. Gives `undefined` unless it was sealed with this very key and counter. */
-export function unseal(key: KeyObject, counter: number, sealed: Uint8Array): Buffer | undefined {
+function unseal(key: KeyObject, counter: number, sealed: Uint8Array): Buffer | undefined {
   try {
     const decipher = createDecipheriv("aes-256-gcm", key, nonce(counter), { authTagLength: TAG_BYTES });
     decipher.setAuthTag(sealed.subarray(-TAG_BYTES));

@@ -6,7 +6,7 @@ import { type KeyObject, randomBytes } from "node:crypto";
 import type { DropReason } from "../contract.js";
 import type { Datagram } from "../protocols/envelope.js";
 import { MAX_DATAGRAM_BYTES } from "../protocols/limits.js";
-import { COUNTER_BYTES, deriveKey, SALT_BYTES, seal, TAG_BYTES, unsealWithAny, WIRE_VERSION } from "./cipher.js";
+import { NONCE_COUNTER_BYTES, deriveKey, SALT_BYTES, seal, TAG_BYTES, unsealWithAny, WIRE_VERSION } from "./cipher.js";
 import { datagramCodec } from "./codec.js";
 
 interface Sender {
@@ -15,7 +15,7 @@ interface Sender {
   readonly counters: number[];
 }
 
-const HEADER_BYTES = 1 + SALT_BYTES + COUNTER_BYTES;
+const HEADER_BYTES = 1 + SALT_BYTES + NONCE_COUNTER_BYTES;
 export const DATAGRAM_OVERHEAD_BYTES = HEADER_BYTES + TAG_BYTES;
 const REPLAY_WINDOW = 64;
 /** Only a holder of the secret can add one, and the one heard least recently makes room. */
@@ -37,7 +37,7 @@ export class DatagramSeal {
     const header = Buffer.allocUnsafe(HEADER_BYTES);
     header[0] = WIRE_VERSION;
     header.set(this.#salt, 1);
-    header.writeUIntBE(++this.#counter, 1 + SALT_BYTES, COUNTER_BYTES);
+    header.writeUIntBE(++this.#counter, 1 + SALT_BYTES, NONCE_COUNTER_BYTES);
     return seal(this.#key, this.#counter, header, datagramCodec.encode(datagram));
   }
 
@@ -46,7 +46,7 @@ export class DatagramSeal {
     if (bytes.length < DATAGRAM_OVERHEAD_BYTES) return "malformed";
     if (bytes[0] !== WIRE_VERSION) return "foreign";
     const salt = bytes.subarray(1, 1 + SALT_BYTES);
-    const counter = bytes.readUIntBE(1 + SALT_BYTES, COUNTER_BYTES);
+    const counter = bytes.readUIntBE(1 + SALT_BYTES, NONCE_COUNTER_BYTES);
     const senderId = salt.toString("latin1");
     const known = this.#senders.get(senderId);
     const keys = known ? [known.key] : this.#secrets.map((secret) => deriveKey(secret, "datagram", salt));

@@ -60,14 +60,11 @@ export class StreamSeal {
     const found: (Envelope | DropReason)[] = [];
     for (;;) {
       this.#neededBytes = LENGTH_BYTES + (bytes.length < LENGTH_BYTES ? 0 : bytes.readUInt32BE());
-      if (this.#neededBytes > (this.#received === 0 ? MAX_FIRST_FRAME_BYTES : MAX_FRAME_BYTES))
-        return [...found, "oversized"];
+      const maxBytes = this.#received === 0 ? MAX_FIRST_FRAME_BYTES : MAX_FRAME_BYTES;
+      if (this.#neededBytes > maxBytes) return [...found, "oversized"];
       if (bytes.length < this.#neededBytes) break;
-      const opened = unsealWithAny(
-        this.#receiveKeys,
-        this.#received++,
-        bytes.subarray(LENGTH_BYTES, this.#neededBytes),
-      );
+      const sealed = bytes.subarray(LENGTH_BYTES, this.#neededBytes);
+      const opened = unsealWithAny(this.#receiveKeys, this.#received++, sealed);
       if (!opened) return [...found, "foreign"];
       this.#receiveKeys = [opened.key];
       found.push(frameCodec.decode(opened.plaintext) ?? "malformed");

@@ -126,7 +126,7 @@ class Run {
   #chatter(): void {
     const fleet = this.#fleet;
     const nowMs = fleet.clock.now();
-    const running = fleet.up.filter(({ process }) => process.state === "running");
+    const { running } = fleet;
     for (const hand of running) {
       const listener = this.#listeners.get(hand) as Listener;
       if (hand.host.stats().links > 0) listener.settledMs = Math.min(listener.settledMs, nowMs);
@@ -139,8 +139,7 @@ class Run {
 
   async #inject(fault: (typeof FAULTS)[number]): Promise<void> {
     const fleet = this.#fleet;
-    const { network, random } = fleet;
-    const running = fleet.up.filter(({ process }) => process.state === "running");
+    const { network, random, running } = fleet;
     const leader = running.find(({ host, name }) => host.lease()?.leader === name);
     const victim = leader && random() < 0.6 ? leader : pick(running, random);
     if (!victim) return;

@@ -1,11 +1,10 @@
 import { type LogLevel, loggerFrom } from "../../base/logger.js";
-import type { Random } from "../../base/random.js";
-import { seededRandom } from "../../base/seeded-random.js";
-import { SimulatedClock } from "../../base/simulated-clock.js";
 import type { ClusterHost, ClusterOptions } from "../../cluster/contract.js";
 import { hostCluster } from "../../cluster/host.js";
 import { type Conditions, type ProcessOptions, SimulatedNetwork, type SimulatedProcess } from "../network.js";
+import { addressOf, ipOf, Simulation } from "./simulation.js";
 
+/** One boot of a member: its process, to which faults are done, and its view of the cluster. */
 export interface Hand {
   readonly ip: string;
   readonly name: string;
@@ -13,8 +12,7 @@ export interface Hand {
   readonly host: ClusterHost;
 }
 
-export interface LogLine {
-  readonly atMs: number;
+interface LogLine {
   readonly member: string;
   readonly level: LogLevel;
   readonly fields: object;
@@ -28,33 +26,18 @@ export interface FleetOptions {
   readonly cluster?: Partial<ClusterOptions>;
 }
 
-const PORT = 7946;
-export const ipOf = (slot: number): string => `10.0.${Math.floor(slot / 250)}.${(slot % 250) + 1}`;
-export const addressOf = (slot: number): string => `${ipOf(slot)}:${PORT}`;
-
-/** Moves time on in steps until `isDone`, and tells how long that took: `Infinity` if it was not within `limitMs`. */
-export function runUntil(clock: SimulatedClock, isDone: () => boolean, limitMs: number, stepMs: number): number {
-  const startedMs = clock.now();
-  while (!isDone()) {
-    if (clock.now() - startedMs >= limitMs) return Infinity;
-    clock.advanceSync(stepMs);
-  }
-  return clock.now() - startedMs;
-}
-
 /** Whole members, the same as `joinCluster` runs, each on a simulated machine of its own. */
-export class Fleet {
-  readonly clock = new SimulatedClock();
-  readonly random: Random;
+export class Fleet extends Simulation {
   readonly network: SimulatedNetwork;
   /** The latest boot in each slot. */
   readonly hands: Hand[] = [];
   /** Warnings and errors. */
   readonly log: LogLine[] = [];
+  protected readonly stepMs = 50;
   readonly #cluster: Partial<ClusterOptions>;
 
   constructor({ seed, conditions, cluster = {} }: FleetOptions) {
-    this.random = seededRandom(seed);
+    super(seed);
     this.network = new SimulatedNetwork(this.clock, this.random, conditions);
     this.#cluster = cluster;
   }
@@ -75,6 +58,11 @@ export class Fleet {
     return this.hands.filter(({ process }) => process.state !== "crashed");
   }
 
+  /** Those that are up and not paused. */
+  get running(): Hand[] {
+    return this.hands.filter(({ process }) => process.state === "running");
+  }
+
   hand(slot: number): Hand {
     return this.hands[slot] as Hand;
   }
@@ -92,7 +80,7 @@ export class Fleet {
     const process = this.network.spawn(ip, machine);
     const logger = loggerFrom((level, fields, message) => {
       if (level === "warn" || level === "error") {
-        this.log.push({ atMs: this.clock.now(), member: options.name, level, fields, message });
+        this.log.push({ member: options.name, level, fields, message });
       }
     });
     const host = await hostCluster(options, { clock: process.clock, random: this.random, network: process, logger });
@@ -104,14 +92,6 @@ export class Fleet {
   async leave({ host, process }: Hand): Promise<void> {
     await host.leave();
     process.crash();
-  }
-
-  run(durationMs: number): void {
-    this.clock.advanceSync(durationMs);
-  }
-
-  until(isDone: () => boolean, limitMs: number, stepMs = 50): number {
-    return runUntil(this.clock, isDone, limitMs, stepMs);
   }
 
   /** Whether each of `hands` lists all of them as alive, and nobody else. */

@@ -50,8 +50,9 @@ export class OverlaySwarm extends Swarm {
         message: (event) => event.type === "delivered" && this.#delivered(event.gossip),
       });
       const contact = pick(this.nodes, this.random);
-      byId.set(self.id, { self, overlay, runner });
-      this.nodes.push({ self, overlay, runner });
+      const node = { self, overlay, runner };
+      byId.set(self.id, node);
+      this.nodes.push(node);
       if (contact) runner.run(() => overlay.join(contact.self));
       this.run(JOIN_SPACING_MS);
     }
@@ -66,14 +67,15 @@ export class OverlaySwarm extends Swarm {
     for (const { self } of this.nodes) if (victims.has(self.id)) this.stop(self);
     this.nodes = this.nodes.filter(({ self }) => !victims.has(self.id));
     for (const { self, overlay } of this.nodes) {
-      for (const peer of overlay.views.active.values()) {
+      for (const peer of overlay.neighbours.values()) {
         if (victims.has(peer.id)) this.clock.after(1, () => this.onRefused?.(self, peer));
       }
     }
   }
 
-  /** Follows one broadcast for a second. */
-  broadcast({ overlay, runner } = pick(this.nodes, this.random) as OverlayNode): Spread {
+  /** Follows one broadcast from a random member for a second. */
+  broadcast(): Spread {
+    const { overlay, runner } = pick(this.nodes, this.random) as OverlayNode;
     const startedMs = this.clock.now();
     let [reached, payloads, lastHop, lastMs] = [0, 0, 0, 0];
     // An earlier broadcast may still be on its way, and must not be counted.
@@ -84,9 +86,8 @@ export class OverlaySwarm extends Swarm {
       lastHop = Math.max(lastHop, round);
       lastMs = this.clock.now() - startedMs;
     };
-    this.onSend = ({ envelope }) => {
-      if (envelope.protocol === "plumtree" && "payload" in envelope.message && envelope.message.payload === payload)
-        payloads++;
+    this.onSend = ({ envelope: { message } }) => {
+      if ("payload" in message && message.payload === payload) payloads++;
     };
     runner.run(() => overlay.broadcast("u", payload));
     this.run(BROADCAST_MS);

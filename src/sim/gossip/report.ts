@@ -26,13 +26,10 @@ export interface Experiment {
 }
 
 export const mean = (values: readonly number[]): number => values.reduce((sum, one) => sum + one, 0) / values.length;
+export const median = (values: readonly number[]): number =>
+  values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? NaN;
 
-export function quantile(values: readonly number[], share: number): number {
-  return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(share * values.length))] ?? NaN;
-}
-
-export const median = (values: readonly number[]): number => quantile(values, 0.5);
-export const rounded = (value: number, digits = 3): number => Number(value.toPrecision(digits));
+export const rounded = (value: number): number => Number(value.toPrecision(3));
 export const seconds = (ms: number): number => rounded(ms / 1000);
 /** Rounded down, so that a near miss never shows as 100. */
 export const percent = (share: number): number => Math.floor(share * 10_000 + 1e-9) / 100;

@@ -1,6 +1,4 @@
-import { type Random, randomText } from "../../base/random.js";
-import { seededRandom } from "../../base/seeded-random.js";
-import { SimulatedClock } from "../../base/simulated-clock.js";
+import { randomText } from "../../base/random.js";
 import type { Envelope } from "../../cluster/protocols/envelope.js";
 import { ID_LENGTH } from "../../cluster/protocols/limits.js";
 import type { Peer, Route } from "../../cluster/protocols/machine.js";
@@ -9,7 +7,7 @@ import { Runner } from "../../cluster/runner.js";
 import { DATAGRAM_OVERHEAD_BYTES } from "../../cluster/wire/datagram-seal.js";
 import { datagramCodec, frameCodec } from "../../cluster/wire/codec.js";
 import { FRAME_OVERHEAD_BYTES } from "../../cluster/wire/stream-seal.js";
-import { addressOf, runUntil } from "./fleet.js";
+import { addressOf, Simulation } from "./simulation.js";
 
 export interface Sent {
   readonly from: Rumour;
@@ -36,18 +34,13 @@ export function wireBytes({ from, to, envelope, route }: Sent): number {
 }
 
 /** Thousands of members that run only the machines under study, on a network that loses nothing. */
-export class Swarm {
-  readonly clock = new SimulatedClock();
-  readonly random: Random;
+export class Swarm extends Simulation {
   onSend: ((sent: Sent) => void) | undefined;
   /** A link to a stopped member was tried. If this is not set, the sender hears nothing. */
   onRefused: ((from: Peer, to: Peer) => void) | undefined;
+  protected readonly stepMs = 10;
   readonly #seats = new Map<string, Seat>();
   #named = 0;
-
-  constructor(seed: number) {
-    this.random = seededRandom(seed);
-  }
 
   identity(zone = ""): Rumour {
     const id = randomText(this.random, ID_LENGTH);
@@ -76,14 +69,6 @@ export class Swarm {
     const seat = this.#seats.get(id) as Seat;
     seat.isUp = false;
     seat.runner.stop();
-  }
-
-  run(durationMs: number): void {
-    this.clock.advanceSync(durationMs);
-  }
-
-  until(isDone: () => boolean, limitMs: number, stepMs = 10): number {
-    return runUntil(this.clock, isDone, limitMs, stepMs);
   }
 
   #carry(from: Seat, peer: Peer, envelope: Envelope, route: Route): void {

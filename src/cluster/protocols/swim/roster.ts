@@ -18,10 +18,6 @@ export class Roster {
     return this.#members.get(id);
   }
 
-  all(): Iterable<Rumour> {
-    return this.#members.values();
-  }
-
   put(member: Rumour): void {
     const previous = this.#members.get(member.id);
     if (!previous) this.#ids.push(member.id);

@@ -79,10 +79,6 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
     return id === this.#self.id ? this.#self : this.#roster.get(id);
   }
 
-  others(): Iterable<Rumour> {
-    return this.#roster.all();
-  }
-
   sampleAlive(count: number, random: Random, isFit = (_member: Rumour) => true): Rumour[] {
     return this.#roster.sample(count, (member) => member.status === "alive" && isFit(member), random);
   }
@@ -245,7 +241,8 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
     } else if (suspicion.confirmations >= suspicion.bounds.expected) {
       return;
     } else if (!suspicion.accusers.includes(rumour.by)) {
-      suspicion.confirmations = suspicion.accusers.push(rumour.by) - 1;
+      suspicion.accusers.push(rumour.by);
+      suspicion.confirmations++;
       this.#spread(rumour, turn);
     } else if (accusation.status !== "dead") {
       return;
@@ -322,9 +319,7 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
 
   #list(turn: SwimTurn): Rumour[] {
     // Those still being verified too, or members that join at the same moment would miss each other.
-    const pending = [...this.#verifying.values()].flatMap(({ rumour }) =>
-      this.#roster.get(rumour.id) ? [] : [rumour],
-    );
+    const pending = [...this.#verifying.values()].map(({ rumour }) => rumour).filter(({ id }) => !this.#roster.get(id));
     const known = this.#roster.sample(MAX_PUSHED_MEMBERS - MAX_VERIFYING - 1, () => true, turn.random);
     return [this.#self, ...pending, ...known];
   }

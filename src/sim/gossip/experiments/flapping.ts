@@ -1,11 +1,12 @@
-import { Fleet, addressOf } from "../fleet.js";
+import { Fleet } from "../fleet.js";
 import { type Experiment, median, seconds } from "../report.js";
+import { addressOf } from "../simulation.js";
 
 const STEP_MS = 100;
 const LIMIT_MS = 300_000;
 
 /** How long the steady members take to agree on one of themselves, while the two strongest keep restarting. */
-export async function electAmidFlapping(seed: number, members: number, size: number | "open"): Promise<number> {
+async function electAmidFlapping(seed: number, members: number, size: number | "open"): Promise<number> {
   const fleet = new Fleet({ seed, cluster: { size, seeds: [addressOf(2), addressOf(3)] } });
   const boot = (slot: number) => fleet.boot(slot, {}, { strength: 1 - slot / members });
   for (let slot = 0; slot < members; slot++) await boot(slot);

@@ -10,13 +10,7 @@ const HEALING_MS = 5000;
 const meanOf = (spreads: readonly Spread[], figure: keyof Spread): number => mean(spreads.map((one) => one[figure]));
 
 /** Broadcasts from random members: on a settled overlay, and after `failedShare` of it has failed and it has healed. */
-export function overlayAt(
-  size: number,
-  seed: number,
-  runs: number,
-  failedShare: number,
-  views?: Partial<HyParViewSettings>,
-) {
+function overlayAt(size: number, seed: number, runs: number, failedShare: number, views?: Partial<HyParViewSettings>) {
   const swarm = new OverlaySwarm(seed, size, views);
   const [flood] = times(PRUNING_BROADCASTS, () => swarm.broadcast());
   const settled = times(runs, () => swarm.broadcast());
@@ -51,12 +45,12 @@ export const overlay: Experiment = {
         series("Milliseconds", rows, "Members", "Last delivery, ms"),
       ],
     };
-    const failures = rows.flatMap((row) => [
-      ...(row["Delivery after failure, %"] < 99.9
-        ? [`Of ${row.Members} members, too few were reached after healing.`]
-        : []),
-      ...(row["Settled redundancy"] >= 0.2 ? [`The tree of ${row.Members} members did not settle.`] : []),
-    ]);
+    const failures: string[] = [];
+    for (const row of rows) {
+      const fleet = `${row.Members} members`;
+      if (row["Delivery after failure, %"] < 99.9) failures.push(`Of ${fleet}, too few were reached after healing.`);
+      if (row["Settled redundancy"] >= 0.2) failures.push(`The tree of ${fleet} did not settle.`);
+    }
     return { rows, charts: [chart], failures };
   },
 };
