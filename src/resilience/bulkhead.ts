@@ -1,6 +1,6 @@
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import { countOrInfinity, ENVIRONMENT, type Environment, LazyCall, type Policy, type Work } from "./policy.js";
 
@@ -22,8 +22,7 @@ class Waiter {
   start: (() => void) | undefined;
 }
 
-export class Bulkhead implements Policy {
-  readonly #events = new Emitter<BulkheadEvents>();
+export class Bulkhead extends Observable<BulkheadEvents> implements Policy {
   readonly #limit: number;
   readonly #maxQueued: number;
   /** Stands for no call: after it comes the oldest waiter, and before it the newest. */
@@ -32,6 +31,7 @@ export class Bulkhead implements Policy {
   #queued = 0;
 
   constructor(options: BulkheadOptions) {
+    super();
     refuseUnknownOptions("bulkhead", options, ["limit", "queue", ...ENVIRONMENT]);
     this.#limit = wholeNumber("limit", options.limit, 1);
     this.#maxQueued = countOrInfinity("queue", options.queue ?? 0, 0);
@@ -43,10 +43,6 @@ export class Bulkhead implements Policy {
 
   get queued(): number {
     return this.#queued;
-  }
-
-  on<Name extends keyof BulkheadEvents>(name: Name, listener: (event: BulkheadEvents[Name]) => unknown): Unsubscribe {
-    return this.#events.on(name, listener);
   }
 
   /** Starts `fn` before returning if a slot is free. The slot is held until `fn` settles, even after an abort. */
@@ -118,7 +114,7 @@ export class Bulkhead implements Policy {
 
   #refuse(): WatchbillError {
     const load = { running: this.#running, queued: this.#queued };
-    this.#events.emit("refused", load);
+    this.events.emit("refused", load);
     return new WatchbillError("BULKHEAD_FULL", {
       message: `The bulkhead is full (${load.running} running, ${load.queued} queued), so the call was not made.`,
       remedy: "Try again later, or raise `limit` or `queue`.",

@@ -1,8 +1,8 @@
 import { type Clock, realClock } from "../base/clock.js";
 import { type Duration, formatDuration, toMs } from "../base/duration.js";
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import {
   ENVIRONMENT,
@@ -55,8 +55,7 @@ interface Ticket {
 const OPTIONS = ["consecutiveFailures", "failureRate", "coolDown", "trials", "trialTimeout", "when", ...ENVIRONMENT];
 
 /** It sets no timer, so it needs no stopping: a cool-down ends when a call or `state` next looks. */
-export class CircuitBreaker implements Policy {
-  readonly #events = new Emitter<CircuitBreakerEvents>();
+export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements Policy {
   readonly #rules: TripRule[] = [];
   readonly #coolDownMs: number;
   readonly #trials: number;
@@ -67,6 +66,7 @@ export class CircuitBreaker implements Policy {
   #openedBy: unknown;
 
   constructor(options: CircuitBreakerOptions) {
+    super();
     refuseUnknownOptions("circuitBreaker", options, OPTIONS);
     const { failureRate, consecutiveFailures = failureRate === undefined ? 5 : undefined } = options;
     if (consecutiveFailures !== undefined) this.#rules.push(new ConsecutiveFailures(consecutiveFailures));
@@ -80,13 +80,6 @@ export class CircuitBreaker implements Policy {
 
   get state(): BreakerState {
     return this.#phaseAt(this.#clock.now()).state;
-  }
-
-  on<Name extends keyof CircuitBreakerEvents>(
-    name: Name,
-    listener: (event: CircuitBreakerEvents[Name]) => unknown,
-  ): Unsubscribe {
-    return this.#events.on(name, listener);
   }
 
   /** Rejects with `BREAKER_OPEN`, without calling `fn`, while open or while all trials are taken. */
@@ -150,8 +143,8 @@ export class CircuitBreaker implements Policy {
   #record(ticket: Ticket, failed: boolean, error?: unknown): void {
     const nowMs = this.#clock.now();
     const durationMs = nowMs - ticket.startedAtMs;
-    if (failed) this.#events.emit("failure", { durationMs, error });
-    else if (this.#events.hasListeners("success")) this.#events.emit("success", { durationMs });
+    if (failed) this.events.emit("failure", { durationMs, error });
+    else if (this.events.hasListeners("success")) this.events.emit("success", { durationMs });
 
     const { phase } = ticket;
     if (phase !== this.#phase) return;
@@ -172,12 +165,12 @@ export class CircuitBreaker implements Policy {
   #enter(phase: Phase): void {
     const change = { state: phase.state, previous: this.#phase.state };
     this.#phase = phase;
-    this.#events.emit("change", phase.state === "open" ? { ...change, error: this.#openedBy } : change);
+    this.events.emit("change", phase.state === "open" ? { ...change, error: this.#openedBy } : change);
   }
 
   #refuse(retryAfterMs: number | undefined): WatchbillError {
     const { state } = this.#phase;
-    this.#events.emit("refused", { state });
+    this.events.emit("refused", { state });
     return new WatchbillError("BREAKER_OPEN", {
       message: `The circuit breaker is ${state} after repeated failures, so the call was not made.`,
       remedy: `Try again ${retryAfterMs ? `in ${formatDuration(retryAfterMs)}` : "once its trial calls have ended"}.`,

@@ -1,8 +1,8 @@
 import { type Clock, every, realClock } from "../base/clock.js";
 import { type Duration, toMs } from "../base/duration.js";
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { Observable } from "./observable.js";
 import { callable, ENVIRONMENT, type Environment, LazyCall, type Policy, positiveMs, type Work } from "./policy.js";
 import { type Timeout, timeout } from "./timeout.js";
 
@@ -60,8 +60,7 @@ interface Watched {
 
 const OPTIONS = ["level", "signals", "interval", "degradeAfter", "recoverAfter", ...ENVIRONMENT];
 
-export class Degradation {
-  readonly #events = new Emitter<DegradationEvents>();
+export class Degradation extends Observable<DegradationEvents> {
   readonly #watched: readonly Watched[];
   readonly #degradeAfterMs: number;
   readonly #recoverAfterMs: number;
@@ -72,6 +71,7 @@ export class Degradation {
   #level: Level;
 
   constructor(options: DegradationOptions) {
+    super();
     refuseUnknownOptions("degradation", options, OPTIONS);
     const { level, signals = [] } = options;
     if (!Array.isArray(signals)) throw invalidOption("signals", signals, "an array of { name, level, when }");
@@ -123,13 +123,6 @@ export class Degradation {
     };
   }
 
-  on<Name extends keyof DegradationEvents>(
-    name: Name,
-    listener: (event: DegradationEvents[Name]) => unknown,
-  ): Unsubscribe {
-    return this.#events.on(name, listener);
-  }
-
   /** Stops checking signals, whose timer would keep the process alive. The level stays as it is. */
   stop(): void {
     this.#stopping.abort();
@@ -140,7 +133,7 @@ export class Degradation {
     const { signal } = this.#stopping;
     const read: Condition = async (call) => (watched.raised && until ? !(await until(call)) : when(call));
     const trouble = await this.#deadline.execute(read, signal).catch((error: unknown) => {
-      if (!signal.aborted) this.#events.emit("signal-error", { name, error });
+      if (!signal.aborted) this.events.emit("signal-error", { name, error });
       return true;
     });
     if (!signal.aborted) this.#note(watched, Boolean(trouble));
@@ -163,12 +156,12 @@ export class Degradation {
     const previous = this.#level;
     this.#level = this.#byHand ?? worst ?? "normal";
     if (this.#level === previous) return;
-    this.#events.emit("change", { level: this.#level, previous, causes: raised.map(({ name }) => name) });
+    this.events.emit("change", { level: this.#level, previous, causes: raised.map(({ name }) => name) });
   }
 
   #refuse(feature: string, needs: Level): WatchbillError {
     const level = this.#level;
-    this.#events.emit("refused", { feature, level });
+    this.events.emit("refused", { feature, level });
     return new WatchbillError("DEGRADED", {
       message: `${JSON.stringify(feature)} is off while the level is ${level}, so the call was not made.`,
       remedy: `Try again once the level is back to ${needs}.`,

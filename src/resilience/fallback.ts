@@ -1,6 +1,6 @@
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { Observable } from "./observable.js";
 import {
   type Call,
   callable,
@@ -38,12 +38,12 @@ export interface FallbackEvents {
 
 type ValueOf<Spare extends Rung> = Awaited<ReturnType<Spare["run"]>>;
 
-export class Fallback<Spare, Name extends string = string> {
-  readonly #events = new Emitter<FallbackEvents>();
+export class Fallback<Spare, Name extends string = string> extends Observable<FallbackEvents> {
   readonly #rungs: readonly Rung<Name, Spare>[];
   readonly #when: ErrorFilter;
 
   constructor(rungs: readonly Rung<Name, Spare>[], options: FallbackOptions) {
+    super();
     if (!Array.isArray(rungs)) throw invalidOption("rungs", rungs, "an array of { name, run }");
     const names = new Set(["primary"]);
     for (const rung of rungs) {
@@ -59,13 +59,6 @@ export class Fallback<Spare, Name extends string = string> {
     this.#when = errorFilter(options.when);
   }
 
-  on<Event extends keyof FallbackEvents>(
-    name: Event,
-    listener: (event: FallbackEvents[Event]) => unknown,
-  ): Unsubscribe {
-    return this.#events.on(name, listener);
-  }
-
   /** Tries `fn`, then each rung in order. Rejects with `FALLBACK_EXHAUSTED` if none answers. */
   async execute<Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Answer<Value | Spare, Name>> {
     signal?.throwIfAborted();
@@ -74,13 +67,13 @@ export class Fallback<Spare, Name extends string = string> {
     for (const { name: rung, run } of chain) {
       try {
         const value = await run(Object.assign(new LazyCall(signal), { error: errors.at(-1) }));
-        this.#events.emit("answer", { rung });
+        this.events.emit("answer", { rung });
         return { value, rung, errors };
       } catch (error) {
         signal?.throwIfAborted();
         if (!this.#when(error)) throw error;
         errors.push(error);
-        this.#events.emit("failure", { rung, error });
+        this.events.emit("failure", { rung, error });
       }
     }
     const rungs = chain.map(({ name }) => name);

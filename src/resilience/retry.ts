@@ -1,8 +1,8 @@
 import { type Clock, realClock } from "../base/clock.js";
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { realRandom } from "../base/random.js";
 import { type Backoff, backoffDelays } from "./backoff.js";
+import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import {
   type Call,
@@ -79,8 +79,7 @@ class Budget {
   }
 }
 
-export class Retry implements Policy<Attempt> {
-  readonly #events = new Emitter<RetryEvents>();
+export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
   readonly #retries: number;
   readonly #delayMs: (failures: number) => number;
   readonly #when: ErrorFilter;
@@ -88,16 +87,13 @@ export class Retry implements Policy<Attempt> {
   readonly #clock: Clock;
 
   constructor(options: RetryOptions) {
+    super();
     refuseUnknownOptions("retry", options, ["retries", "backoff", "when", "budget", ...ENVIRONMENT]);
     this.#retries = countOrInfinity("retries", options.retries ?? 3, 0);
     this.#delayMs = backoffDelays(options.backoff ?? {}, options.random ?? realRandom);
     this.#when = errorFilter(options.when);
     this.#budget = options.budget === undefined ? undefined : new Budget(options.budget);
     this.#clock = options.clock ?? realClock;
-  }
-
-  on<Name extends keyof RetryEvents>(name: Name, listener: (event: RetryEvents[Name]) => unknown): Unsubscribe {
-    return this.#events.on(name, listener);
   }
 
   /** Rejects with the last error on giving up, and with the signal's reason on abort. */
@@ -111,7 +107,7 @@ export class Retry implements Policy<Attempt> {
         signal?.throwIfAborted();
         if (!this.#when(error) || !this.#mayRetry(error, attempt)) throw error;
         const delayMs = this.#delayMs(attempt);
-        this.#events.emit("retry", { error, attempt, delayMs });
+        this.events.emit("retry", { error, attempt, delayMs });
         await this.#pause(delayMs, signal);
         signal?.throwIfAborted();
       }
@@ -121,7 +117,7 @@ export class Retry implements Policy<Attempt> {
   #mayRetry(error: unknown, attempt: number): boolean {
     const usedUp = attempt > this.#retries;
     if (!usedUp && (this.#budget?.trySpend() ?? true)) return true;
-    this.#events.emit("gave-up", { error, attempt, reason: usedUp ? "retries" : "budget" });
+    this.events.emit("gave-up", { error, attempt, reason: usedUp ? "retries" : "budget" });
     return false;
   }
 

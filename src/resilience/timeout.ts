@@ -1,8 +1,8 @@
 import { type Clock, realClock } from "../base/clock.js";
 import { type Duration, formatDuration } from "../base/duration.js";
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions } from "../base/options.js";
+import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import { ENVIRONMENT, type Environment, type Policy, positiveMs, type Work } from "./policy.js";
 
@@ -10,19 +10,15 @@ export interface TimeoutEvents {
   timeout: { timeoutMs: number };
 }
 
-export class Timeout implements Policy {
-  readonly #events = new Emitter<TimeoutEvents>();
+export class Timeout extends Observable<TimeoutEvents> implements Policy {
   readonly #timeoutMs: number;
   readonly #clock: Clock;
 
   constructor(duration: Duration, options: Environment) {
+    super();
     this.#timeoutMs = positiveMs(duration, "timeout");
     refuseUnknownOptions("timeout", options, ENVIRONMENT);
     this.#clock = options.clock ?? realClock;
-  }
-
-  on<Name extends keyof TimeoutEvents>(name: Name, listener: (event: TimeoutEvents[Name]) => unknown): Unsubscribe {
-    return this.#events.on(name, listener);
   }
 
   /** At the deadline, or on abort, it aborts the signal of `fn` and rejects without waiting for `fn` to notice. */
@@ -48,7 +44,7 @@ export class Timeout implements Policy {
 
   #expire(): WatchbillError {
     const details = { timeoutMs: this.#timeoutMs };
-    this.#events.emit("timeout", details);
+    this.events.emit("timeout", details);
     return new WatchbillError("TIMEOUT", {
       message: `The call took longer than ${formatDuration(this.#timeoutMs)}; it may still take effect.`,
       remedy: "Repeat it only if that is safe, or allow it more time.",

@@ -14,15 +14,15 @@ export class ChildSide {
   readonly #controller = new AbortController();
   readonly #inbox = new Emitter<{ message: unknown }>();
   readonly #unheard: unknown[] = [];
-  readonly #stopBeating: Cancel | undefined;
+  readonly #cancelBeats: Cancel | undefined;
 
   constructor(uplink: Uplink, { beatEveryMs }: Manners, clock: Clock) {
-    if (beatEveryMs !== undefined) this.#stopBeating = every(clock, beatEveryMs, () => uplink.beat());
+    if (beatEveryMs !== undefined) this.#cancelBeats = every(clock, beatEveryMs, () => uplink.beat());
     this.context = {
       signal: this.#controller.signal,
       ready: () => uplink.ready(),
       beat: () => {
-        this.close();
+        this.stopBeating();
         uplink.beat();
       },
       send: (message) => uplink.message(message),
@@ -55,12 +55,11 @@ export class ChildSide {
       const echo = error === signal.reason || (error instanceof Error && error.cause === signal.reason);
       if (!(signal.aborted && echo)) throw error;
     } finally {
-      this.close();
+      this.stopBeating();
     }
   }
 
-  /** Sends no more beats for the child. */
-  close(): void {
-    this.#stopBeating?.();
+  stopBeating(): void {
+    this.#cancelBeats?.();
   }
 }

@@ -24,7 +24,7 @@ export function functionRunner(child: FunctionChild, manners: Manners): Runner {
     return {
       stop: () => side.askToStop(),
       send: (message) => side.deliver(message),
-      release: () => side.close(),
+      release: () => side.stopBeating(),
     };
   };
 }

@@ -1,8 +1,10 @@
 import type { Clock } from "../base/clock.js";
+import { ignore } from "../base/ignore.js";
 import { timeout } from "../resilience/timeout.js";
 import { messageOf, warn } from "./failures.js";
 import type { SupervisorEvents } from "./types.js";
 
+/** The tuple space's wildcard. That folder is above this one, so it cannot be imported. */
 const ANY = Symbol.for("watchbill.any");
 
 /** `at` is the time of the beat by the supervisor's wall clock, for display. Expiry goes by the store's clock. */
@@ -77,7 +79,7 @@ export class HeartbeatBoard {
       entry.news = undefined;
       // By then the tuple has expired, so there is nothing left to wait for.
       const deadline = timeout(entry.ttlMs, { clock: this.#clock });
-      if (news === "gone") await deadline.execute(() => this.#remove(pattern)).catch(() => {});
+      if (news === "gone") await deadline.execute(() => this.#remove(pattern)).catch(ignore);
       else await deadline.execute(() => this.#write(news, pattern, entry.ttlMs)).catch((error) => this.#fail(error));
     }
     entry.sending = undefined;

@@ -1,4 +1,5 @@
 import { hasCode } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import type { ChildEvent, Runner } from "./runner.js";
 import type { Supervisor } from "./supervisor.js";
 
@@ -17,10 +18,7 @@ export function nestedRunner(create: () => Supervisor): Runner {
     // `done` tells of a failed start too.
     Promise.resolve()
       .then(() => nested.start())
-      .then(
-        () => reports.ready(),
-        () => {},
-      );
+      .then(() => reports.ready(), ignore);
     return {
       stop: () => void nested.stop(),
       kill() {

@@ -1,6 +1,7 @@
 // The entry of a supervised process.
 import { Socket } from "node:net";
 import { deferred } from "../base/deferred.js";
+import { ignore } from "../base/ignore.js";
 import { BEAT_FD, sendBeat } from "./beat-pipe.js";
 import { type Note, type Orders, runModule } from "./module-child.js";
 
@@ -8,8 +9,6 @@ import { type Note, type Orders, runModule } from "./module-child.js";
 const orders = JSON.parse(process.env.WATCHBILL_ORDERS as string) as Orders;
 delete process.env.WATCHBILL_ORDERS;
 process.argv.splice(1, 1);
-
-const ignore = (): void => {};
 
 // Opening the pipe also makes it non-blocking, so that a paused supervisor cannot stall a thread that sends beats.
 const lifeline = new Socket({ fd: BEAT_FD }).unref();

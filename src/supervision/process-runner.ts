@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 import { fileURLToPath } from "node:url";
+import { ignore } from "../base/ignore.js";
 import { BEAT_FD } from "./beat-pipe.js";
 import { isNote, type Orders } from "./module-child.js";
 import type { Runner } from "./runner.js";
@@ -55,8 +56,6 @@ export function processRunner(spec: ProcessChild, orders: Orders): Runner {
     };
   };
 }
-
-function ignore(): void {}
 
 function withCode(error: unknown, code: unknown): unknown {
   return error instanceof Error && code !== undefined ? Object.assign(error, { code }) : error;

@@ -1,10 +1,11 @@
 import { type Cancel, type Clock, realClock } from "../base/clock.js";
 import { type Deferred, deferred } from "../base/deferred.js";
-import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import type { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { choice, invalidOption, refuseUnknownOptions } from "../base/options.js";
 import { type Random, realRandom } from "../base/random.js";
 import { backoffDelays } from "../resilience/backoff.js";
+import { Observable } from "../resilience/observable.js";
 import { countOrInfinity, ENVIRONMENT, positiveMs } from "../resilience/policy.js";
 import { failedToStart, gaveUp, noSuchChild, stopped, warn, warnOfUnheard } from "./failures.js";
 import { Life } from "./life.js";
@@ -42,8 +43,7 @@ const STABLE_MS = 10_000;
  * through them one child at a time, so the next exit is dealt with at once whatever is under way. A one-for-one
  * restart concerns nobody else and passes the queues by.
  */
-export class Supervisor {
-  readonly #events = new Emitter<SupervisorEvents>();
+export class Supervisor extends Observable<SupervisorEvents> {
   readonly #strategy: Strategy;
   readonly #window: RestartWindow;
   readonly #delayMs: (failures: number) => number;
@@ -51,7 +51,6 @@ export class Supervisor {
   readonly #random: Random;
   readonly #tap: Tap | undefined;
   readonly #slots = new Map<string, Slot>();
-  readonly #lives = new Set<Life>();
   readonly #started = quietDeferred();
   readonly #done = quietDeferred();
   /** In both, the next in turn is the last. */
@@ -63,6 +62,7 @@ export class Supervisor {
 
   /** `tap` sees the children's events without counting as a listener, which would silence the warnings. */
   constructor(options: SupervisorOptions, tap?: Tap) {
+    super();
     this.#tap = tap;
     refuseUnknownOptions("supervisor", options, SUPERVISOR_OPTIONS);
     const { strategy = "one-for-one", maxRestarts = 5, within = "1m", backoff = {}, children = [] } = options;
@@ -79,13 +79,6 @@ export class Supervisor {
   get done(): Promise<void> {
     this.#doneIsWatched = true;
     return this.#done.promise;
-  }
-
-  on<Name extends keyof SupervisorEvents>(
-    name: Name,
-    listener: (event: SupervisorEvents[Name]) => unknown,
-  ): Unsubscribe {
-    return this.#events.on(name, listener);
   }
 
   /** Starts the children in order, each once the one before is ready. If one fails, the rest are stopped again. */
@@ -106,9 +99,9 @@ export class Supervisor {
   /** Stops the children one at a time in reverse order, or with `together` all at once. It never rejects. */
   stop({ together = false }: StopOptions = {}): Promise<void> {
     this.#windUp(undefined);
-    if (together) for (const life of this.#lives) life.stop();
+    if (together) for (const { life } of this.#slots.values()) life?.stop();
     this.#advance();
-    return this.#done.promise.catch(() => {});
+    return this.#done.promise.catch(ignore);
   }
 
   /** Adds a child at the end, and resolves once it is ready. If its first start fails, it is taken out again. */
@@ -217,7 +210,6 @@ export class Supervisor {
       onExit: (exit) => {
         // While the slot still looks taken, so that a listener's `add` or `stop` cannot act on half a decision.
         this.#emit("exit", exit);
-        this.#lives.delete(life);
         slot.life = undefined;
         this.#decide(slot, exit, life.uptimeMs);
         this.#advance();
@@ -225,7 +217,6 @@ export class Supervisor {
     });
     slot.due = false;
     slot.life = life;
-    this.#lives.add(life);
     this.#emit("start", life.ref);
   }
 
@@ -306,13 +297,13 @@ export class Supervisor {
     if (!error) return this.#done.resolve();
     this.#done.reject(error);
     if (error.code !== "SUPERVISOR_GAVE_UP") return;
-    if (!this.#doneIsWatched && !this.#events.hasListeners("gave-up")) warn(error.message);
-    this.#events.emit("gave-up", { error });
+    if (!this.#doneIsWatched && !this.events.hasListeners("gave-up")) warn(error.message);
+    this.events.emit("gave-up", { error });
   }
 
   #emit<Name extends keyof SupervisorEvents>(name: Name, event: SupervisorEvents[Name]): void {
     this.#tap?.[name]?.(event);
-    if (this.#events.hasListeners(name)) this.#events.emit(name, event);
+    if (this.events.hasListeners(name)) this.events.emit(name, event);
     else warnOfUnheard(name, event);
   }
 }
@@ -320,7 +311,7 @@ export class Supervisor {
 /** Its rejection does not crash a host that never looks at it. */
 function quietDeferred(): Deferred<void> {
   const result = deferred();
-  result.promise.catch(() => {});
+  result.promise.catch(ignore);
   return result;
 }
 

@@ -26,7 +26,7 @@ class Model {
   state: BreakerState = "closed";
   nowMs = 0;
   #sinceMs = 0;
-  #calls: { id: number; atMs: number; dropped?: boolean }[] = [];
+  #calls: { id: number; atMs: number }[] = [];
   #outcomes: { failed: boolean; atMs: number }[] = [];
   readonly #settings: Settings;
 

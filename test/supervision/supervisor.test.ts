@@ -152,7 +152,7 @@ describe("stopping", () => {
 });
 
 describe("restart intensity", () => {
-  /** Runs one child whose n-th life lasts `lifeMs(n)`, for a day at most. */
+  /** Runs one child whose n-th life lasts `lifeMs(n)`, for an hour at most. */
   async function crashLoop(lifeMs: (life: number) => number, options: SupervisorOptions = {}) {
     const stage = new Stage();
     let lives = 0;
