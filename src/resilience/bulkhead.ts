@@ -2,7 +2,7 @@ import { WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
-import { countOrInfinity, ENVIRONMENT, type Environment, LazyCall, type Policy, type Work } from "./policy.js";
+import { callWith, countOrInfinity, ENVIRONMENT, type Environment, type Policy, type Work } from "./policy.js";
 
 export interface BulkheadOptions extends Environment {
   /** Calls that may run at once. */
@@ -57,7 +57,7 @@ export class Bulkhead extends Observable<BulkheadEvents> implements Policy {
     this.#running++;
     let result: Promise<Value>;
     try {
-      result = Promise.resolve(fn(new LazyCall(signal)));
+      result = Promise.resolve(fn(callWith(signal)));
     } catch (error) {
       // Releasing here and now would recurse through a queue of functions that all throw.
       result = Promise.reject(error);

@@ -5,11 +5,11 @@ import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import {
+  callWith,
   ENVIRONMENT,
   type Environment,
   type ErrorFilter,
   errorFilter,
-  LazyCall,
   type Policy,
   positiveMs,
   type Work,
@@ -89,7 +89,7 @@ export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements 
     // At once, since `fn` may ignore the signal.
     const stopListening = signal && onAbort(signal, () => this.#abandon(ticket, signal.reason));
     try {
-      const value = await fn(new LazyCall(signal));
+      const value = await fn(callWith(signal));
       if (!signal?.aborted) this.#record(ticket, false);
       return value;
     } catch (error) {

@@ -1,6 +1,6 @@
 import { invalidOption } from "../base/options.js";
 import type { Answer, Fallback } from "./fallback.js";
-import { type Call, LazyCall, type Policy, type Work } from "./policy.js";
+import { type Call, callWith, type Policy, type Work } from "./policy.js";
 
 /** What all the policies together hand to the function, such as `attempt` if one of them is a retry. */
 type ContextOf<Policies> = Policies extends readonly [Policy<infer Context>, ...infer Inner]
@@ -32,5 +32,5 @@ export function compose(...layers: readonly Layer[]): Layer {
     const next = (call: Call) => descend(depth + 1, fn, Object.assign({}, outer, call, { signal: call.signal }));
     return layer.execute(next, outer.signal);
   };
-  return { execute: (fn, signal) => descend(0, fn, new LazyCall(signal)) };
+  return { execute: (fn, signal) => descend(0, fn, callWith(signal)) };
 }

@@ -3,7 +3,7 @@ import { type Duration, toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
 import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { Observable } from "./observable.js";
-import { callable, ENVIRONMENT, type Environment, LazyCall, type Policy, positiveMs, type Work } from "./policy.js";
+import { callable, callWith, ENVIRONMENT, type Environment, type Policy, positiveMs, type Work } from "./policy.js";
 import { type Timeout, timeout } from "./timeout.js";
 
 /** From best to worst. */
@@ -118,7 +118,7 @@ export class Degradation extends Observable<DegradationEvents> {
       execute: async <Value>(fn: Work<Value>, signal?: AbortSignal): Promise<Value> => {
         signal?.throwIfAborted();
         if (!enabled()) throw this.#refuse(name, needs);
-        return fn(new LazyCall(signal));
+        return fn(callWith(signal));
       },
     };
   }

@@ -4,11 +4,11 @@ import { Observable } from "./observable.js";
 import {
   type Call,
   callable,
+  callWith,
   ENVIRONMENT,
   type Environment,
   type ErrorFilter,
   errorFilter,
-  LazyCall,
   type Work,
 } from "./policy.js";
 
@@ -66,7 +66,7 @@ export class Fallback<Spare, Name extends string = string> extends Observable<Fa
     const errors: unknown[] = [];
     for (const { name: rung, run } of chain) {
       try {
-        const value = await run(Object.assign(new LazyCall(signal), { error: errors.at(-1) }));
+        const value = await run(Object.assign(callWith(signal), { error: errors.at(-1) }));
         this.events.emit("answer", { rung });
         return { value, rung, errors };
       } catch (error) {

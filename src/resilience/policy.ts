@@ -23,20 +23,19 @@ export interface Environment {
 export const ENVIRONMENT = ["clock", "random"] as const;
 
 /**
- * Makes a signal only for a function that asks for one and whose caller gave none. A signal costs more than the rest
- * of a call, and a shared one that never aborts would collect every listener that its users forget.
+ * Makes a signal only for a function that asks for one. A signal costs more than the rest of a call, and a shared one
+ * that never aborts would collect every listener that its users forget.
  */
-export class LazyCall implements Call {
+class LazyCall implements Call {
   #signal: AbortSignal | undefined;
-
-  constructor(signal: AbortSignal | undefined) {
-    this.#signal = signal;
-  }
 
   get signal(): AbortSignal {
     return (this.#signal ??= new AbortController().signal);
   }
 }
+
+/** The caller's signal is a plain field, because `{ ...call }` would drop a getter and the abort with it. */
+export const callWith = (signal: AbortSignal | undefined): Call => (signal ? { signal } : new LazyCall());
 
 export type ErrorFilter = (error: unknown) => boolean;
 

@@ -6,12 +6,12 @@ import { Observable } from "./observable.js";
 import { onAbort } from "./on-abort.js";
 import {
   type Call,
+  callWith,
   countOrInfinity,
   ENVIRONMENT,
   type Environment,
   type ErrorFilter,
   errorFilter,
-  LazyCall,
   type Policy,
   share,
   type Work,
@@ -42,15 +42,6 @@ export interface Attempt extends Call {
 export interface RetryEvents {
   retry: { error: unknown; attempt: number; delayMs: number };
   "gave-up": { error: unknown; attempt: number; reason: "retries" | "budget" };
-}
-
-class LazyAttempt extends LazyCall implements Attempt {
-  readonly attempt: number;
-
-  constructor(signal: AbortSignal | undefined, attempt: number) {
-    super(signal);
-    this.attempt = attempt;
-  }
 }
 
 // The balance is kept in whole millionths: ten deposits of 0.1 would add up to less than 1.
@@ -102,7 +93,7 @@ export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
     this.#budget?.earn();
     for (let attempt = 1; ; attempt++) {
       try {
-        return await fn(new LazyAttempt(signal, attempt));
+        return await fn(Object.assign(callWith(signal), { attempt }));
       } catch (error) {
         signal?.throwIfAborted();
         if (!this.#when(error) || !this.#mayRetry(error, attempt)) throw error;

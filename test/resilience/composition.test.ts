@@ -5,6 +5,7 @@ import { sleep } from "../../src/base/clock.js";
 import { SimulatedClock } from "../../src/base/simulated-clock.js";
 import {
   bulkhead,
+  type Call,
   circuitBreaker,
   compose,
   degradation,
@@ -129,6 +130,19 @@ describe("compose", () => {
     });
     await fc.assert(property, RUNS);
   });
+});
+
+test.each<[string, { execute(fn: (call: Call) => void, signal: AbortSignal): Promise<unknown> }]>([
+  ["retry", retry()],
+  ["circuitBreaker", circuitBreaker()],
+  ["bulkhead", bulkhead({ limit: 1 })],
+  ["fallback", fallback([])],
+  ["feature", degradation().feature("any", "normal")],
+])("under %s, a call that is spread into other options keeps the caller's signal", async (_name, policy) => {
+  const { signal } = new AbortController();
+  let request: RequestInit = {};
+  await policy.execute((call) => void (request = { method: "POST", ...call }), signal);
+  expect(request.signal).toBe(signal);
 });
 
 test.each<[() => unknown, string]>([
