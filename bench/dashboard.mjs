@@ -1,8 +1,12 @@
 // What the dashboard costs with a million tasks stored: how long its requests take, and how much throughput ten open
 // tabs and a scrape each second take away. Usage: node bench/dashboard.mjs [sqlite] [postgres]
+//
+// Throughput wanders by more than the tabs take from it, so two long stretches cannot be compared. Instead each second
+// is cut in three, and the tabs send that second's requests in the first slice. They ask as often as ever, their cost
+// shows threefold, and the other two slices tell what the first would have done without them.
 import { fork } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
 import { request } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,9 +18,12 @@ import { formatNumber, median, range, sum } from "./harness/numbers.mjs";
 import { nowMs, perSecond, sleep } from "./harness/time.mjs";
 
 const TASKS = 1_000_000;
-const SLICE_MS = 2000;
-/** Whether the tabs are open in each slice. Mirrored pairs cancel a drift. */
-const SLICES = [false, true, true, false, false, true, true, false, false, true];
+/** Each drain has a fresh copy of the store, and ends before its backlog does. */
+const DRAINS = { count: 3, seconds: 15, mostTasks: 0.8 * TASKS };
+/** A little over a third of a second, so that what a node does once a second falls in every slice in turn. */
+const SLICE_MS = 340;
+/** Leaves the rest of the slice for the last answers, and for the counts that they set off. */
+const ASKING_MS = 240;
 
 // The rare name and the dead tasks are the oldest, where a search from the newest would take longest to find them.
 const SEED = `
@@ -47,18 +54,18 @@ const REQUESTS = [
   "GET /metrics",
 ];
 
-/** What each tab asks, and how often, as the app does. Each also asks for the summary. */
+/** What each tab asks, and every how many seconds, as the app does. Each also asks for the summary. */
 const TABS = [
-  ...range(3).map(() => ["/api/charts?span=900000", 2000]),
-  ["/api/fleet", 1000],
-  ["/api/tasks", 2000],
-  ["/api/tasks?state=waiting", 2000],
-  ["/api/tasks?state=done", 2000],
-  ["/api/tasks?state=dead", 2000],
-  ["/api/tasks?name=work", 2000],
-  [`/api/task?id=t${2 * TASKS}`, 1000],
+  ...range(3).map(() => ["/api/charts?span=900000", 2]),
+  ["/api/fleet", 1],
+  ["/api/tasks", 2],
+  ["/api/tasks?state=waiting", 2],
+  ["/api/tasks?state=done", 2],
+  ["/api/tasks?state=dead", 2],
+  ["/api/tasks?name=work", 2],
+  [`/api/task?id=t${2 * TASKS}`, 1],
 ];
-const POLLS = [...TABS, ...TABS.map(() => ["/api/summary", 2000]), ["/metrics", 1000]];
+const POLLS = [["/metrics", 1], ...TABS.flatMap((poll) => [["/api/summary", 2], poll])];
 
 /** One node works and serves, so that on SQLite every read is made on the thread that runs the tasks. */
 async function work(store) {
@@ -69,6 +76,22 @@ async function work(store) {
   process.send(node.url);
 }
 
+async function withWorker(store, use) {
+  const worker = fork(new URL(import.meta.url), ["--work", store]);
+  const hear = async () => (await once(worker, "message"))[0];
+  try {
+    return await use({ url: await hear(), progress: () => (worker.send("?"), hear()) });
+  } finally {
+    worker.kill("SIGKILL");
+    await once(worker, "exit");
+  }
+}
+
+async function withClient(store, use) {
+  const client = connect({ store });
+  await use(client).finally(() => client.stop());
+}
+
 async function timed(url, method = "GET") {
   const sentAt = nowMs();
   const [response] = await once(request(url, { method }).end(), "response");
@@ -77,7 +100,7 @@ async function timed(url, method = "GET") {
   return nowMs() - sentAt;
 }
 
-async function timeRequests(url) {
+async function timeRequests({ url }) {
   const times = new Map(REQUESTS.map((line) => [line, []]));
   for (const round of range(5)) {
     for (const [line, tookMs] of times) {
@@ -90,89 +113,109 @@ async function timeRequests(url) {
   return times;
 }
 
-/** Gives the time that each request took. */
-async function keepTabsOpen(url, forMs) {
-  const startedAt = nowMs();
-  const requests = POLLS.flatMap(([path, everyMs], index) =>
-    range(forMs / everyMs).map(async (turn) => {
-      await sleep(startedAt + everyMs * (turn + index / POLLS.length) - nowMs());
-      return timed(url + path);
-    }),
-  );
-  return Promise.all(requests);
+/** Sends one second's requests, and gives the time that each took. Half of the tabs ask in odd seconds. */
+function poll(url, second) {
+  const due = POLLS.filter(([, everySeconds], index) => (second + (index >> 1)) % everySeconds === 0);
+  return Promise.all(due.map(([path], index) => sleep((ASKING_MS * index) / due.length).then(() => timed(url + path))));
 }
 
-async function measure(name, store) {
-  const client = connect({ store });
-  await client.pause("work");
-  const worker = fork(new URL(import.meta.url), ["--work", store]);
-  const progress = async () => (worker.send("?"), (await once(worker, "message"))[0]);
-  try {
-    const [url] = await once(worker, "message");
-    const times = await timeRequests(url);
-    await client.resume("work");
-    await sleep(SLICE_MS);
-    const slices = [];
-    for (const hasTabs of SLICES) {
-      const before = await progress();
-      const [tookMs] = await Promise.all([hasTabs ? keepTabsOpen(url, SLICE_MS) : [], sleep(SLICE_MS)]);
-      const after = await progress();
-      if (after.done >= 0.89 * TASKS) break;
-      slices.push({ hasTabs, tookMs, rate: perSecond(after.done - before.done, after.at - before.at) });
-    }
-    report(name, times, slices);
-  } finally {
-    worker.kill("SIGKILL");
-    await Promise.all([once(worker, "exit"), client.stop()]);
+/** The tabs open after the drain has begun, so it pays for their first, full counts too. */
+async function drain({ url, progress }, warmUpMs) {
+  await sleep(warmUpMs);
+  const seconds = [];
+  let mark = await progress();
+  async function slice(asking) {
+    const before = mark;
+    const [tookMs] = await Promise.all([asking, sleep(SLICE_MS)]);
+    mark = await progress();
+    return { tasks: mark.done - before.done, ms: mark.at - before.at, tookMs };
   }
+  while (seconds.length < DRAINS.seconds && mark.done < DRAINS.mostTasks)
+    seconds.push({ asked: await slice(poll(url, seconds.length)), quiet: [await slice(), await slice()] });
+  return seconds;
 }
 
-function report(name, times, slices) {
+const rateOf = (slices) => perSecond(sum(slices.map(({ tasks }) => tasks)), sum(slices.map(({ ms }) => ms)));
+
+/** The share of one second's work by which a slice falls short of its neighbours' pace. */
+const shortfall = ({ tasks, ms }, neighbours) => ms / 1000 - tasks / rateOf(neighbours);
+
+/** The mean, with its 95% confidence interval. */
+function estimate(shares) {
+  const mean = sum(shares) / shares.length;
+  const variance = sum(shares.map((share) => (share - mean) ** 2)) / (shares.length - 1);
+  return `${(100 * mean).toFixed(1)}% ± ${(200 * Math.sqrt(variance / shares.length)).toFixed(1)}`;
+}
+
+function report(name, times, drains) {
+  const seconds = drains.flat();
   const spread = (tookMs) => `${formatNumber(median(tookMs))} | ${formatNumber(Math.max(...tookMs))}`;
   console.log(`\n| ${name} | Median ms | Worst ms |\n| --- | --- | --- |`);
   for (const [line, tookMs] of times) console.log(`| ${line} | ${spread(tookMs)} |`);
-  console.log(`| The tabs' requests, during the drain | ${spread(slices.flatMap(({ tookMs }) => tookMs))} |\n`);
-  const [without, withTabs] = [false, true].map((hasTabs) => {
-    const rates = slices.filter((slice) => slice.hasTabs === hasTabs).map(({ rate }) => rate);
-    const mean = sum(rates) / rates.length;
-    console.log(
-      `${hasTabs ? "With" : "Without"} tabs: ${formatNumber(mean)} tasks a second (${rates.map(formatNumber).join("; ")})`,
-    );
-    return mean;
-  });
-  console.log(`Ten tabs and a scrape each second cost ${(100 * (1 - withTabs / without)).toFixed(1)}%.`);
+  console.log(`| The tabs' requests, during the drain | ${spread(seconds.flatMap(({ asked }) => asked.tookMs))} |\n`);
+  // One neighbour on each side cancels a drift.
+  const costs = drains.flatMap((drained) =>
+    drained.map(({ asked, quiet }, index) => shortfall(asked, [(drained[index - 1]?.quiet ?? quiet)[1], quiet[0]])),
+  );
+  const controls = seconds.map(({ quiet: [first, last] }) => shortfall(first, [last]));
+  console.log(`Undisturbed: ${formatNumber(rateOf(seconds.flatMap(({ quiet }) => quiet)))} tasks a second.`);
+  console.log(`Ten tabs and a scrape each second cost ${estimate(costs)}, over ${seconds.length} seconds.`);
+  console.log(`The slice after theirs loses ${estimate(controls)}, which is nought unless some of their cost comes late.`);
 }
 
-async function create(store) {
-  const client = connect({ store });
-  await client.counts();
-  await client.stop();
-}
-
-async function seedPostgres(url) {
+async function runOn(url, ...statements) {
   const client = new pg.Client(url);
   await client.connect();
-  for (const statement of [SEED, "vacuum analyze", "checkpoint"]) await client.query(statement);
+  for (const statement of statements) await client.query(statement);
   await client.end();
 }
 
-async function main(names) {
-  const folder = mkdtempSync(join(tmpdir(), "watchbill-bench-"));
-  const server = names.includes("postgres") ? await startPostgres({ max_wal_size: "4GB" }) : undefined;
-  const stores = { sqlite: join(folder, "store.db"), postgres: server?.url };
+/** Each gives an empty store, a way to fill it, and a way to copy it over the last copy. */
+const STORES = {
+  sqlite() {
+    const folder = mkdtempSync(join(tmpdir(), "watchbill-bench-"));
+    const location = join(folder, "store.db");
+    return {
+      location,
+      seed: () => new Sqlite(location).exec(SEED.replace("watchbill.", "watchbill_")).close(),
+      copy() {
+        const copy = join(folder, "copy.db");
+        for (const suffix of ["-wal", "-shm"]) rmSync(copy + suffix, { force: true });
+        copyFileSync(location, copy);
+        return copy;
+      },
+      remove: () => rmSync(folder, { recursive: true }),
+    };
+  },
+  async postgres() {
+    const { url, remove } = await startPostgres({ max_wal_size: "4GB" });
+    return {
+      location: url,
+      seed: () => runOn(url, SEED, "vacuum analyze"),
+      async copy() {
+        await runOn(url, "drop database if exists copy", "create database copy template postgres strategy file_copy");
+        return new URL("/copy", url).href;
+      },
+      remove,
+    };
+  },
+};
+
+async function measure(name) {
+  const store = await STORES[name]();
   try {
-    for (const name of names) await create(stores[name]);
-    const seeding = server && seedPostgres(server.url);
-    // Gives PostgreSQL its statement before SQLite takes this thread.
-    await sleep(200);
-    if (names.includes("sqlite")) new Sqlite(stores.sqlite).exec(SEED.replace("watchbill.", "watchbill_")).close();
-    await seeding;
-    for (const name of names) await measure(name, stores[name]);
+    await withClient(store.location, (client) => client.counts());
+    await store.seed();
+    const drains = [];
+    for (const round of range(DRAINS.count))
+      drains.push(await withWorker(await store.copy(), (worker) => drain(worker, 1000 + round * SLICE_MS)));
+    await withClient(store.location, (client) => client.pause("work"));
+    report(name, await withWorker(store.location, timeRequests), drains);
   } finally {
-    await server?.remove();
-    rmSync(folder, { recursive: true });
+    await store.remove();
   }
 }
 
 const args = process.argv.slice(2);
-await (args[0] === "--work" ? work(args[1]) : main(args.length > 0 ? args : ["sqlite", "postgres"]));
+if (args[0] === "--work") await work(args[1]);
+else for (const name of args.length > 0 ? args : Object.keys(STORES)) await measure(name);
