@@ -1,31 +1,33 @@
-import { isDeepStrictEqual } from "node:util";
-import { toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
+import { refuseUnknownOptions } from "../base/options.js";
 import type { StoreAccess } from "../store/access.js";
-import type { Space, WaitOptions } from "./space.js";
-import { ANY, type Tuple } from "./tuple.js";
-import type { TupleEvent } from "./watch.js";
+import type { TupleKeys } from "../store/contract.js";
+import { matches } from "../store/operations/tuple-index.js";
+import { readsOf } from "./reads.js";
+import type { Space } from "./space.js";
+import { patternKeys, type Tuple } from "./tuple.js";
+import { findings, type TupleEvent } from "./watch.js";
 
 export const SYSTEM_SPACE = "system";
 
 export type BeatTuple = ["beat", node: string, count: number, at: Date];
 
 /** The leases, read as tuples. A beat stays one statement, because nothing is written for this. */
-export function openSystemSpace({ store, calls, poller }: StoreAccess): Space {
-  async function readAll(pattern: Tuple): Promise<BeatTuple[]> {
-    const { nodes } = await store.readFleet();
+export function openSystemSpace(access: StoreAccess): Space {
+  async function find(pattern: TupleKeys, limit?: number): Promise<BeatTuple[]> {
+    const { nodes } = await access.store.readFleet();
     return nodes
       .filter(({ evicted }) => evicted === null)
       .map(({ id, beat, beatAt }): BeatTuple => ["beat", id, beat, new Date(beatAt)])
-      .filter((tuple) => pattern.length === tuple.length)
-      .filter((tuple) => pattern.every((value, place) => value === ANY || isDeepStrictEqual(value, tuple[place])));
+      .filter((tuple) => matches(pattern, patternKeys(SYSTEM_SPACE, tuple)))
+      .slice(0, limit);
   }
 
-  async function* watch(pattern: Tuple, { signal }: WaitOptions = {}): AsyncGenerator<TupleEvent> {
+  async function* watchBeats(pattern: TupleKeys, signal: AbortSignal | undefined): AsyncGenerator<TupleEvent> {
     let known = new Map<string, BeatTuple>();
     const changes = async (): Promise<TupleEvent[] | undefined> => {
       const before = known;
-      known = new Map((await readAll(pattern)).map((tuple) => [tuple[1], tuple]));
+      known = new Map((await find(pattern)).map((tuple) => [tuple[1], tuple]));
       const written = [...known.values()].filter(([, node, count]) => before.get(node)?.[2] !== count);
       const expired = [...before.values()].filter(([, node]) => !known.has(node));
       const events = [
@@ -34,33 +36,25 @@ export function openSystemSpace({ store, calls, poller }: StoreAccess): Space {
       ];
       return events.length > 0 ? events : undefined;
     };
-    while (!signal?.aborted) {
-      yield* (await poller
-        .until(changes, { signal })
-        .catch((error) => (signal?.aborted ? [] : Promise.reject(error)))) ?? [];
-    }
+    for await (const events of findings(access.poller, changes, signal)) yield* events;
   }
 
-  const readFirst = async (pattern: Tuple): Promise<Tuple | undefined> => (await readAll(pattern))[0];
-  const readOnly = async (): Promise<never> => {
-    throw new WatchbillError("INVALID_OPTION", {
-      message: `The space "${SYSTEM_SPACE}" shows the nodes' beats, and can only be read and watched.`,
-      remedy: "Use a space of another name.",
-    });
-  };
   const space = {
-    read: async (pattern: Tuple, { timeout, signal }: WaitOptions = {}) =>
-      poller.until(() => readFirst(pattern), {
-        signal,
-        timeoutMs: timeout === undefined ? undefined : toMs(timeout, "timeout"),
-      }),
-    tryRead: (pattern: Tuple) => calls.briefly(() => readFirst(pattern)),
-    readAll: async (pattern: Tuple, { limit }: { limit?: number } = {}) =>
-      (await calls.briefly(() => readAll(pattern))).slice(0, limit),
-    watch,
-    write: readOnly,
-    take: readOnly,
-    tryTake: readOnly,
+    ...readsOf(SYSTEM_SPACE, access, find),
+    watch(pattern: Tuple, options: { signal?: AbortSignal } = {}) {
+      refuseUnknownOptions("watch", options, ["signal"]);
+      return watchBeats(patternKeys(SYSTEM_SPACE, pattern), options.signal);
+    },
+    write: refuseChange,
+    take: refuseChange,
+    tryTake: refuseChange,
   };
   return space as Space;
+}
+
+async function refuseChange(): Promise<never> {
+  throw new WatchbillError("INVALID_OPTION", {
+    message: `The space "${SYSTEM_SPACE}" shows the nodes' beats, and can only be read and watched.`,
+    remedy: "Use a space of another name.",
+  });
 }

@@ -1,7 +1,9 @@
+import { hasCode } from "../base/errors.js";
 import type { StoreAccess } from "../store/access.js";
 import { isStoreError } from "../store/calls.js";
 import { openSystemSpace, SYSTEM_SPACE } from "./beats.js";
-import { openSpace, type Space } from "./space.js";
+import { openSpace } from "./open-space.js";
+import type { Space } from "./space.js";
 import { DEFAULT_SPACE } from "./tuple.js";
 
 const TIDY_EVERY_MS = 250;
@@ -25,7 +27,7 @@ export function spacesOf(access: StoreAccess, owner: (() => string | undefined) 
       }
     } catch (error) {
       // The call that it rides on has succeeded, or will report the trouble itself.
-      if (!isStoreError(error)) throw error;
+      if (!isStoreError(error) && !hasCode(error, "STOPPED")) throw error;
     }
   }
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { invalidOption } from "../base/options.js";
-import { encodeValue } from "../base/values.js";
+import { decodeValue, encodeValue } from "../base/values.js";
 import type { TupleKeys } from "../store/contract.js";
 
 /** In a pattern, stands for any value in its place. `null` is an ordinary value. */
@@ -24,6 +24,8 @@ export function encodeTuple(space: string, tuple: Tuple): { keys: TupleKeys; bod
   if (tuple.includes(ANY)) throw invalidOption("tuple", tuple, "values only: `ANY` belongs in patterns");
   return { body: encodeValue(tuple, "tuple"), keys: patternKeys(space, tuple) };
 }
+
+export const decodeTuple = (body: string): Tuple => decodeValue(body) as Tuple;
 
 /** A tuple matches a pattern if it has all of the pattern's keys. */
 export function patternKeys(space: string, pattern: Tuple): TupleKeys {

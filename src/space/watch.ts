@@ -1,8 +1,8 @@
 import { WatchbillError } from "../base/errors.js";
-import { decodeValue } from "../base/values.js";
+import type { StoreAccess } from "../store/access.js";
 import type { TupleKeys } from "../store/contract.js";
-import type { SpaceParts } from "./space.js";
-import type { Tuple } from "./tuple.js";
+import type { Poller } from "../store/poller.js";
+import { decodeTuple, type Tuple } from "./tuple.js";
 
 /** A `take` is told when it is acknowledged. A loan that returns changes nothing, and is not told. */
 export interface TupleEvent<Changed extends Tuple = Tuple> {
@@ -10,9 +10,23 @@ export interface TupleEvent<Changed extends Tuple = Tuple> {
   readonly tuple: Changed;
 }
 
+/** Whatever `check` finds, time after time. An abort ends it quietly. */
+export async function* findings<Found>(
+  poller: Poller,
+  check: () => Promise<Found | undefined>,
+  signal: AbortSignal | undefined,
+): AsyncGenerator<Found> {
+  try {
+    for (;;) yield (await poller.until(check, { signal })) as Found;
+  } catch (error) {
+    if (!signal?.aborted) throw error;
+  }
+}
+
 export function watchTuples(
   pattern: TupleKeys,
-  { access, tidy }: SpaceParts,
+  access: StoreAccess,
+  tidy: () => Promise<void>,
   signal: AbortSignal | undefined,
 ): AsyncIterableIterator<TupleEvent> {
   const { store, calls, poller } = access;
@@ -27,15 +41,10 @@ export function watchTuples(
       if (page.unordered) await store.wakeSignalled();
       return page.position > position || page.unordered ? page : undefined;
     };
-    while (!signal?.aborted) {
-      const page = await poller
-        .until(nextPage, { signal })
-        .catch((error) => (signal?.aborted ? undefined : Promise.reject(error)));
-      if (!page) return;
+    for await (const page of findings(poller, nextPage, signal)) {
       if (page.gap) throw fellBehind();
       position = page.position;
-      for (const { kind, body } of page.events)
-        if (kind !== "return") yield { type: kind, tuple: decodeValue(body) as Tuple };
+      for (const { kind, body } of page.events) if (kind !== "return") yield { type: kind, tuple: decodeTuple(body) };
     }
   }
   return events();

@@ -5,7 +5,7 @@ export const BEAT_MS = 1000;
 /** How long a peer's counter must stand still. At 3 s, pauses of 2.2 s with gossip blocked evict live nodes. */
 export const STILL_MS = { silent: 3500, expired: 10_000 } as const;
 /** A longer gap between our own beats means that we, or the store, stalled: then a still counter shows nothing. */
-export const OWN_GAP_MS = 1500;
+const OWN_GAP_MS = 1500;
 
 export interface Verdict {
   readonly id: string;

@@ -3,6 +3,7 @@ export const PULSE_MS = 500;
 const PAST_DEADLINE_MS = 1000;
 const WITHOUT_DEADLINE_MS = 60_000;
 
+// The cells of the shared memory.
 const COUNT = 0;
 const DEADLINE = 1;
 const RUNNING = 2;
@@ -26,7 +27,7 @@ export class Pulse {
   tick(running: number, loopDelayMs: number): void {
     this.#cells[RUNNING] = running;
     this.#cells[LOOP_DELAY] = loopDelayMs;
-    this.#cells[COUNT] = (this.#cells[COUNT] as number) + 1;
+    this.#cells[COUNT] = this.#read(COUNT) + 1;
   }
 
   /** For the main thread: the earliest timeout among the tasks that it runs. */
@@ -38,14 +39,15 @@ export class Pulse {
     // A blocked main thread cannot report its own delay.
     const stalledMs = this.#stalledMs > PULSE_MS ? this.#stalledMs : 0;
     return {
-      running: this.#cells[RUNNING] as number,
-      loopDelayMs: Math.max(this.#cells[LOOP_DELAY] as number, stalledMs),
+      running: this.#read(RUNNING),
+      loopDelayMs: Math.max(this.#read(LOOP_DELAY), stalledMs),
     };
   }
 
   /** For the watch thread, every `PULSE_MS`. */
   look(now: number): "turning" | "stalled" | "blocked" {
-    const [count, deadline] = this.#cells as unknown as [number, number];
+    const count = this.#read(COUNT);
+    const deadline = this.#read(DEADLINE);
     // Time for which this thread was stopped too is not held against the other.
     const watchedMs = Math.min(now - (this.#lookedAt ?? now), PULSE_MS);
     this.#stalledMs = count === this.#seenCount ? this.#stalledMs + watchedMs : 0;
@@ -53,5 +55,9 @@ export class Pulse {
     this.#lookedAt = now;
     if (this.#stalledMs <= PAST_DEADLINE_MS) return "turning";
     return (deadline === Infinity ? this.#stalledMs >= WITHOUT_DEADLINE_MS : now > deadline) ? "blocked" : "stalled";
+  }
+
+  #read(cell: number): number {
+    return this.#cells[cell] as number;
   }
 }

@@ -114,6 +114,13 @@ onBothStores((kind) => {
     await waiting;
   });
 
+  test("`stop` lets a write that has begun finish", async () => {
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    await Promise.all([client.space().write(["last"]), client.stop()]);
+    expect(await connectClient(store).space().readAll([ANY])).toEqual([["last"]]);
+  });
+
   test("a full space refuses a write, and a repeated write adds nothing", async () => {
     const place = await newStore(kind);
     const { database } = openStore(place.location);
@@ -166,4 +173,14 @@ onBothStores((kind) => {
     await crew.stop();
     await expect.poll(() => heartbeats.readAll(pattern)).toEqual([]);
   });
+});
+
+test.each(["default", "system"])("the space %j names what is wrong with a call", async (name) => {
+  const space = connectClient(await newStore("sqlite")).space(name);
+  const pattern = ["beat", ANY, ANY, ANY];
+  await expect(space.tryRead("beat")).rejects.toThrow("`pattern` cannot be 'beat'");
+  await expect(space.read(pattern, { timeout: 0, timeOut: 0 })).rejects.toThrow('read has no option "timeOut"');
+  await expect(space.readAll(pattern, { limit: -1 })).rejects.toThrow("`limit` cannot be -1");
+  expect(() => space.watch([])).toThrow("`pattern` cannot be []");
+  expect(() => space.watch(pattern, { timeout: 1 })).toThrow('watch has no option "timeout"');
 });

@@ -36,6 +36,12 @@ export function untilState(client, id, state) {
   });
 }
 
+export const times = <Item>(length: number, make: (index: number) => Item) =>
+  Array.from({ length }, (_, index) => make(index));
+
+/** For `enqueueMany`, where only their number matters. */
+export const emptyItems = (count: number) => times(count, () => ({}));
+
 export const historyKinds = (info) => info.history.map(({ kind }) => kind);
 
 /** A promise that the test settles, to hold a handler where it is. */

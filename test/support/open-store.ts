@@ -1,6 +1,7 @@
 import { onTestFinished } from "vitest";
 import { realClock } from "../../src/base/clock.js";
 import { realRandom } from "../../src/base/random.js";
+import { encodeTuple } from "../../src/space/tuple.js";
 import { DEFAULTS } from "../../src/store/contract.js";
 import { openDatabase } from "../../src/store/open.js";
 import { createStore } from "../../src/store/store.js";
@@ -30,6 +31,14 @@ export function openStore(location, tag = "test") {
 }
 
 export const newTask = (id) => ({ id, nonce: Math.floor(Math.random() * 2 ** 31), priority: 0, input: "null" });
+
+export const newTuple = (id, tuple = [id]) => ({
+  id,
+  space: "default",
+  ...encodeTuple("default", tuple),
+  ttlMs: undefined,
+  replace: undefined,
+});
 
 export const stepRecord = (task, name, extra = {}) =>
   ({ task, name, kind: "step", status: "done", value: "1", failures: 0, position: 0, ...extra }) as const;

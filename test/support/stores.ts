@@ -32,6 +32,20 @@ export async function queryPostgres(url, text, values: unknown[] = []) {
   }
 }
 
+/** A connection of the test's own, which lasts until it ends. The server may close it first. */
+export async function connectPostgres(config: string | pg.ClientConfig, cleanUp = onTestFinished) {
+  const client = new pg.Client(config).on("error", () => {});
+  await client.connect();
+  cleanUp(() => client.end());
+  return client;
+}
+
+/** How many connections to a PostgreSQL store are waiting for a lock. */
+export async function lockWaiters(store: TestStore) {
+  const waiters = "select from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
+  return (await store.query(waiters)).length;
+}
+
 export interface TestStore {
   readonly kind: StoreKind;
   readonly location: string;
@@ -39,26 +53,30 @@ export interface TestStore {
   query(text: string): Promise<Record<string, unknown>[]>;
 }
 
+export function sqliteStore(location: string): TestStore {
+  const query = async (text) => {
+    const database = new Sqlite(location, { timeout: 20_000 });
+    try {
+      const statement = database.prepare(text.replaceAll("watchbill.", "watchbill_"));
+      return (statement.reader ? statement.all() : statement.run() && []) as Record<string, unknown>[];
+    } finally {
+      database.close();
+    }
+  };
+  return { kind: "sqlite", location, query };
+}
+
+export function postgresStore(location: string): TestStore {
+  return { kind: "postgres", location, query: (text) => queryPostgres(location, text) };
+}
+
 /** An empty store that lasts for the current test. A concurrent test passes its own `onTestFinished`. */
 export async function newStore(kind: StoreKind, cleanUp = onTestFinished): Promise<TestStore> {
-  if (kind === "sqlite") {
-    const location = join(tempFolder(cleanUp), "store.db");
-    const query = async (text) => {
-      const database = new Sqlite(location, { timeout: 20_000 });
-      try {
-        const statement = database.prepare(text.replaceAll("watchbill.", "watchbill_"));
-        return (statement.reader ? statement.all() : statement.run() && []) as Record<string, unknown>[];
-      } finally {
-        database.close();
-      }
-    };
-    return { kind, location, query };
-  }
+  if (kind === "sqlite") return sqliteStore(join(tempFolder(cleanUp), "store.db"));
   const name = `watchbill_test_${randomUUID().replaceAll("-", "")}`;
   await queryPostgres(postgresUrl, `create database ${name}`);
   cleanUp(async () => {
     await queryPostgres(postgresUrl, `drop database ${name} with (force)`);
   });
-  const location = Object.assign(new URL(postgresUrl as string), { pathname: `/${name}` }).href;
-  return { kind, location, query: (text) => queryPostgres(location, text) };
+  return postgresStore(Object.assign(new URL(postgresUrl as string), { pathname: `/${name}` }).href);
 }

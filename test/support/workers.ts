@@ -1,6 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { setTimeout as pause } from "node:timers/promises";
 import { expect } from "vitest";
 import { findLockHolder } from "../../src/store/sqlite/file.js";
 import { eventually } from "./nodes.js";
@@ -45,10 +46,10 @@ export async function startWorker(store: Pick<TestStore, "location">, cleanUp, o
     async freeze() {
       for (;;) {
         child.kill("SIGSTOP");
-        await new Promise((resolve) => setTimeout(resolve, 30));
+        await pause(30);
         if (findLockHolder(store.location) !== child.pid) return;
         child.kill("SIGCONT");
-        await new Promise((resolve) => setTimeout(resolve, 10));
+        await pause(10);
       }
     },
   };

@@ -7,8 +7,9 @@ import { asStored, writeSteps } from "./steps.js";
 import { hasReceipt, logTupleEvents, trimTupleEvents } from "./tuple-events.js";
 import { findTuples, fromStoredKeys, type StoredTuple, toStoredKeys } from "./tuple-index.js";
 
-export const MAX_TUPLES_PER_SPACE = 2_000_000;
+const MAX_TUPLES_PER_SPACE = 2_000_000;
 const BATCH = 1000;
+const MAX_ROOMS = 1000;
 
 export interface NewTuple {
   /** Chosen before the first send. */
@@ -40,22 +41,25 @@ export function* writeTuple(tuple: NewTuple, rooms: SpaceRooms, maxTuples = MAX_
   // An earlier send was still committing.
   if (!written) return;
   const seq = Number(written.seq);
-  if (seq > (rooms.get(space) ?? 0)) {
-    const { found } = yield* one(
-      q<{ found: number }>`select count(*) as found from watchbill.tuples where space = ${space}`,
-    );
-    if (found > maxTuples) {
-      yield* q`delete from watchbill.tuples where seq = ${seq}`;
-      throw spaceFull(space, maxTuples);
-    }
-    if (rooms.size >= BATCH) rooms.clear();
-    rooms.set(space, seq + maxTuples - Number(found));
-  }
+  if (seq > (rooms.get(space) ?? 0)) yield* recount(space, seq, rooms, maxTuples);
   const entries = tuple.keys.map((key) => ({ key }));
   yield* together([
     q`insert into watchbill.tuple_keys (key, tuple) select key, ${seq} from ${table(entries, { key: "text" })} r`,
     ...logTupleEvents("write", [{ keys, body: tuple.body }], id),
   ]);
+}
+
+/** Takes the new tuple `seq` out again if it has overfilled its space. */
+function* recount(space: string, seq: number, rooms: SpaceRooms, maxTuples: number): Operation<void> {
+  const { found } = yield* one(
+    q<{ found: number }>`select count(*) as found from watchbill.tuples where space = ${space}`,
+  );
+  if (found > maxTuples) {
+    yield* q`delete from watchbill.tuples where seq = ${seq}`;
+    throw spaceFull(space, maxTuples);
+  }
+  if (rooms.size >= MAX_ROOMS) rooms.clear();
+  rooms.set(space, seq + maxTuples - Number(found));
 }
 
 /** Held until the commit. */
