@@ -38,6 +38,39 @@ test("done tasks are kept for 7 days and dead ones for 30, and then their ids ar
   expect((await node.enqueue(job, false, { id: "done" })).created).toBe(true);
 });
 
+test("a cancelled task's children are kept as long as it is, for a retry to join", async () => {
+  const child = task("child", { keep: { done: "1h" } }, () => "grown");
+  const parent = task("parent", async (_, run) => {
+    const spawned = await run.spawn("spawn", child, undefined, { id: `child of ${run.id}` });
+    await run.sleep("wait", "1h");
+    return run.join("join", [spawned]);
+  });
+  const node = await testNode({ tasks: [parent, child] });
+  await node.enqueueMany(parent, [{ id: "retried" }, { id: "abandoned" }]);
+  await node.runUntilIdle();
+  expect(await node.cancelMany({ name: parent })).toBe(2);
+  await node.advance("6d");
+  await node.retry("retried");
+  expect(await node.result("retried")).toMatchObject([{ status: "fulfilled", value: "grown" }]);
+  // One round of retention takes the parent that was left, and the next its child.
+  await node.advance("2d");
+  await node.advance("1h");
+  expect((await node.list()).tasks.map(({ id }) => id)).toEqual(["retried"]);
+});
+
+test("a handler that is only lingering beside its waits is suspended at its timeout, and does not fail", async () => {
+  const napper = task("napper", { timeout: "1m", retries: 0 }, (_, run) => run.sleep("nap", "1h").then(() => "rested"));
+  const node = await testNode({ tasks: [napper], patience: 0 });
+  const { id } = await node.enqueue(napper, undefined, { delay: "1s" });
+  // As after it has been found at work while suspended.
+  await node.sql`update watchbill_tasks set linger_ms = 600000`;
+  await node.advance("1m");
+  expect((await node.get(id))?.state).toBe("running");
+  await node.advance("1s");
+  expect(await node.get(id)).toMatchObject({ state: "suspended", error: undefined });
+  expect(await node.result(id)).toBe("rested");
+});
+
 test("a throttle lets a burst through, and then only as starts leave its window", async () => {
   const job = task("job", { throttle: { max: 3, per: "1m" } }, () => {});
   const node = await testNode({ tasks: [job] });
