@@ -19,6 +19,7 @@ export interface Rows {
     result: string | null;
     errorCode: string | null;
     progress: string | null;
+    scheduledAt: number;
     startedAt: number | null;
   };
   steps: {
@@ -45,7 +46,7 @@ export type Change<Name extends Table = Table> = {
 }[Name];
 
 const COLUMNS: Record<Table, string> = {
-  tasks: "seq id name state owner fence key parent detached input result progress started_at",
+  tasks: "seq id name state owner fence key parent detached input result progress scheduled_at started_at",
   steps: "task name kind status failures fence node",
   events: "task fence kind",
   nodes: "id pid beat evicted evicted_by",

@@ -5,7 +5,7 @@ import { RunningNode } from "../../node/assemble.js";
 import type { Node, StartOptions } from "../../node/options.js";
 import type { Processes } from "../../node/processes.js";
 import { watch } from "../../node/watch.js";
-import type { WatchConfig } from "../../node/watch-link.js";
+import type { FromWatch, WatchConfig } from "../../node/watch-link.js";
 import { createStore, type Store } from "../../store/store.js";
 import type { ChildContext } from "../../supervision/types.js";
 import type { SimulatedProcess } from "../network.js";
@@ -13,7 +13,7 @@ import type { Machine } from "./machine.js";
 import { StoreLink } from "./store-link.js";
 import type { World } from "./world.js";
 
-/** Its limits for the last outcomes, its services and its watch, and for writes that have begun. */
+/** Past its grace, a stop still waits for outcomes, services, its watch and writes that have begun, each within a limit. */
 const STOP_WITHIN_MS = 30_000;
 /** A timer that was already due when the node stopped holds nothing up. */
 const LAST_TIMER_MS = 100;
@@ -24,6 +24,8 @@ export class NodeProcess {
   readonly pid: number;
   readonly machine: Machine;
   readonly main: SimulatedProcess;
+  /** By their ids: those that its watch thread has stopped beating for, because the main thread was blocked. */
+  readonly leasesGivenUp = new Set<string>();
   node: Node | undefined;
   hasEnded = false;
   isDraining = false;
@@ -140,11 +142,18 @@ export class NodeProcess {
 
   #hold(threads: readonly SimulatedProcess[], durationMs: number): void {
     for (const thread of threads) {
-      const add = (count: number): unknown => this.#holds.set(thread, (this.#holds.get(thread) ?? 0) + count);
-      add(1);
+      this.#addHolds(thread, 1);
       thread.pause();
-      this.#world.clock.after(durationMs, () => add(-1) && this.#holds.get(thread) === 0 && thread.resume());
+      this.#world.clock.after(durationMs, () => {
+        if (this.#addHolds(thread, -1) === 0) thread.resume();
+      });
     }
+  }
+
+  #addHolds(thread: SimulatedProcess, count: number): number {
+    const holds = (this.#holds.get(thread) ?? 0) + count;
+    this.#holds.set(thread, holds);
+    return holds;
   }
 
   #openStore(thread: SimulatedProcess): Store {
@@ -201,7 +210,12 @@ export class NodeProcess {
       { store: this.#openStore(thread), clock: thread.clock, random: dice.random, network: thread, processes },
       {
         signal: stopping.signal,
-        send: (message) => main.clock.defer(() => send(message)),
+        send: (message) => {
+          const note = message as FromWatch;
+          if (note.type === "log" && note.message.includes("gave up"))
+            this.leasesGivenUp.add((note.fields as { node: string }).node);
+          main.clock.defer(() => send(message));
+        },
         onMessage: (listener) => onMessage((message) => thread.clock.defer(() => listener(message))),
       },
     );

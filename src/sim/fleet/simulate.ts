@@ -2,9 +2,10 @@ import { setImmediate } from "node:timers/promises";
 import { Checker } from "./checker/checker.js";
 import { scheduleFaults } from "./faults.js";
 import { NodeProcess } from "./node-process.js";
+import { pickScenarios } from "./scenarios.js";
 import { SharedStore } from "./shared-store.js";
 import type { Violation } from "./trace.js";
-import { Users } from "./workload.js";
+import { Users } from "./users.js";
 import { World } from "./world.js";
 
 export interface RunReport {
@@ -55,8 +56,9 @@ async function simulateOne(seed: number, store: SharedStore): Promise<RunReport>
 async function run(world: World): Promise<void> {
   const { clock, dice, trace, climate } = world;
   const checker = new Checker(world);
-  const users = new Users(world, checker, STORM_MS);
+  const users = new Users(world, checker, pickScenarios(world), STORM_MS);
   const calmAt = scheduleFaults(world, checker, STORM_MS);
+  let lastSeqOfStorm = Infinity;
   let areUsersDone = false;
   void users.play().then(() => (areUsersDone = true));
 
@@ -69,7 +71,6 @@ async function run(world: World): Promise<void> {
     return checker.leases.unsettled;
   };
 
-  let lastSeqOfStorm = Infinity;
   while (!trace.violation) {
     for (const machine of world.machines) {
       const isVacant = machine.process?.hasEnded ?? true;

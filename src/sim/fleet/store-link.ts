@@ -1,4 +1,5 @@
 import type { Clock } from "../../base/clock.js";
+import { ignore } from "../../base/ignore.js";
 import type { Hint } from "../../store/contract.js";
 import {
   type Database,
@@ -115,6 +116,7 @@ export class StoreLink implements Database {
     return dice.chance(climate.mishaps * this.#thread.proneness);
   }
 
+  /** `performLate` is what the store does with a call that reaches it after the caller has been told of a failure. */
   #call<Result>(
     options: RunOptions,
     perform: () => Promise<Result>,
@@ -157,7 +159,7 @@ export class StoreLink implements Database {
         clock.after(longMs(), () => carry("calls lost", answer));
       } else {
         fail("calls that arrived after they had failed");
-        clock.after(longMs(), () => void performLate?.().catch(() => {}));
+        clock.after(longMs(), () => void performLate?.().catch(ignore));
       }
     });
   }

@@ -1,4 +1,4 @@
-import type { Change } from "../changes.js";
+import type { Change, Rows } from "../changes.js";
 import type { Machine } from "../machine.js";
 import type { NodeProcess } from "../node-process.js";
 import type { World } from "../world.js";
@@ -10,6 +10,7 @@ const AFTERMATH_MS = 1000;
 
 interface Lease {
   readonly process: NodeProcess;
+  readonly joinedAt: number;
   beat: number;
   beatAt: number;
   isEvicted: boolean;
@@ -65,7 +66,8 @@ export class LeaseRules {
     let lease = this.#leases.get(row.id);
     if (!lease || !this.#standing.has(row.id)) {
       const process = processes.get(row.pid) as NodeProcess;
-      lease = { process, beat: row.beat, beatAt: clock.now(), isEvicted: false, hasRunStubborn: false };
+      const now = clock.now();
+      lease = { process, joinedAt: now, beat: row.beat, beatAt: now, isEvicted: false, hasRunStubborn: false };
       this.#leases.set(row.id, lease);
       this.#standing.add(row.id);
     }
@@ -76,32 +78,30 @@ export class LeaseRules {
     if (row.evicted === null || lease.isEvicted) return;
     lease.isEvicted = true;
     trace.count(`evictions: ${row.evicted}`);
-    const fault = lease.process.hasEnded
-      ? undefined
-      : this.#whyUnjust(lease, row.evicted, this.#leases.get(row.evictedBy ?? "")?.process);
+    const fault = lease.process.hasEnded ? undefined : this.#whyUnjust(lease, row);
     if (fault) trace.fail("G6", `${row.id} of ${lease.process.name} was evicted as ${row.evicted}, ${fault}.`);
   }
 
-  #whyUnjust(
-    { process, beat, beatAt, hasRunStubborn }: Lease,
-    grounds: string,
-    evictor: NodeProcess | undefined,
-  ): string | undefined {
+  #whyUnjust(lease: Lease, { id, evicted: grounds, evictedBy }: Rows["nodes"]): string | undefined {
+    const { process, beat, beatAt } = lease;
     if (grounds === "left") return process.isDraining ? undefined : "though it was not stopping";
-    const mayHaveGivenUp = process.wasBlocked && hasRunStubborn;
-    if (grounds === "blocked") return mayHaveGivenUp ? undefined : "though no deadline had passed";
+    const mayGiveUp = process.wasBlocked && lease.hasRunStubborn;
+    if (grounds === "blocked") return mayGiveUp ? undefined : "though no deadline had passed";
     if (grounds !== "silent" && grounds !== "expired") return "though its process is alive";
     // Until its first beat a node is still trying to join, and has no tasks to keep.
     if (beat === 0) return undefined;
-    const stillMs = this.#world.clock.now() - beatAt;
-    if (stillMs < STILL_MS[grounds]) return `only ${Math.round(stillMs)} ms after its last beat`;
-    const excuses = this.#hindrances.filter(
+    const evictor = this.#leases.get(evictedBy ?? "");
+    if (!evictor) return "by a node that had not joined";
+    const watchedMs = this.#world.clock.now() - Math.max(beatAt, evictor.joinedAt);
+    if (watchedMs < STILL_MS[grounds]) return `by a node that can have seen it still for ${Math.round(watchedMs)} ms`;
+    const hindrances = this.#hindrances.filter(
       ({ whom, untilMs }) => untilMs >= beatAt && (whom.includes(process) || whom.includes(process.machine)),
     );
     const isUnfair = ({ kind, whom }: Hindrance): boolean =>
-      kind === "unfair" || (kind === "shared" && !whom.includes(evictor as NodeProcess));
+      kind === "unfair" || (kind === "shared" && !whom.includes(evictor.process));
+    if (hindrances.length > 1 || hindrances.some(isUnfair)) return undefined;
     // A lease that was given up while the store could not be told runs out by itself.
-    if (excuses.length > (mayHaveGivenUp ? 0 : 1) || excuses.some(isUnfair)) return undefined;
+    if (hindrances.length > 0 && mayGiveUp && process.leasesGivenUp.has(id)) return undefined;
     return "though nothing had happened to it that it is not promised to survive";
   }
 

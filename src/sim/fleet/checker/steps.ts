@@ -23,9 +23,9 @@ export class StepRules {
   readonly #recorded = new Map<string, StepRow>();
   readonly #seen = new Map<string, unknown>();
   readonly #sleepsBegun = new Map<string, number>();
-  /** Which step each idempotency key and each answer was given for, and the other way round. */
   readonly #stepsByKey = new Map<string, string>();
   readonly #keysByStep = new Map<string, string>();
+  /** The outside service answers with an index into this list of the steps that called it. */
   readonly #answers: string[] = [];
 
   constructor(world: World, tasks: TaskRules, leases: LeaseRules) {
@@ -60,12 +60,9 @@ export class StepRules {
     const place = this.#place(run, what);
     const before = this.#seen.has(place) ? this.#seen.get(place) : value;
     this.#seen.set(place, value);
+    if (isDeepStrictEqual(before, value)) return;
     // A retry by hand gives failed steps a fresh start.
-    if (
-      isDeepStrictEqual(before, value) ||
-      ((before === "failed" || value === "failed") && this.#tasks.mayBeRetried.has(run.id))
-    )
-      return;
+    if ((before === "failed" || value === "failed") && this.#tasks.mayBeRetried.has(run.id)) return;
     this.#world.trace.fail(
       "G2",
       `${run.id} saw ${JSON.stringify(before)} for ${what}, and on a replay ${JSON.stringify(value)}.`,

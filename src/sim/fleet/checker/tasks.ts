@@ -18,9 +18,11 @@ interface Life {
   wasToldCreated: boolean;
 }
 
+// The rules spell out for themselves what the store defines too, so that a change to the code shows.
 export const hasEnded = ({ state }: TaskRow): boolean => state === "done" || state === "dead" || state === "cancelled";
-const jobOf = ({ input }: TaskRow): Job | undefined => decodeValue(input) as Job | undefined;
 const CRASHES_TO_DIE = 5;
+
+const jobOf = ({ input }: TaskRow): Job | undefined => decodeValue(input) as Job | undefined;
 
 /** G1 and G5: a task is made once, moves only as its holder or its user says, and ends as it should. */
 export class TaskRules {
@@ -103,16 +105,18 @@ export class TaskRules {
     this.kept.delete(row.seq);
     if (!hasEnded(row) || store.now() - endedAt < KEEP_MS)
       trace.fail("G1", `${row.id} was deleted too soon, ${row.state}.`);
-    if (parent && !hasEnded(parent)) trace.fail("G1", `${row.id} was deleted while its parent may still join it.`);
+    if (parent && parent.state !== "done")
+      trace.fail("G1", `${row.id} was deleted while its parent may still join it.`);
   }
 
   #moved(life: Life, before: TaskRow): void {
-    const { trace } = this.#world;
-    const { id, name, state, owner, fence } = life.row;
+    const { trace, store } = this.#world;
+    const { id, name, state, owner, fence, scheduledAt } = life.row;
     const move = `${id} went from ${before.state} to ${state}`;
     if (hasEnded(before)) {
-      const isRetry = before.state !== "done" && (state === "waiting" || state === "scheduled");
-      if (!isRetry || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
+      // A retry by hand keeps what is left of the task's first delay.
+      const retriedState = scheduledAt > store.now() ? "scheduled" : "waiting";
+      if (before.state === "done" || state !== retriedState || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
       life.crashes = 0;
     } else if (state === "running") {
       if (before.state !== "waiting" || fence <= before.fence)

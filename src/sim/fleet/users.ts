@@ -17,100 +17,14 @@ import type { World } from "./world.js";
 
 const CLIENT_PID = 0;
 
-interface Scenario {
+export interface Scenario {
   /** The tasks that the nodes must serve for it. */
   readonly needs: readonly TaskName[];
   readonly play: (users: Users) => Promise<unknown>;
 }
 
-const repeat = (count: number, act: (index: number) => Promise<unknown>): Promise<unknown> =>
+export const repeat = (count: number, act: (index: number) => Promise<unknown>): Promise<unknown> =>
   Promise.all(Array.from({ length: count }, (_, index) => act(index)));
-
-const SCENARIOS: Record<string, Scenario> = {
-  transfers: {
-    needs: ["transfer", "note"],
-    play: (users) => repeat(4, () => users.submit("transfer", { workMs: users.dice.pick([0, 300, 6000]) })),
-  },
-  retries: {
-    needs: ["flaky"],
-    play: (users) => repeat(3, () => users.submit("flaky", { isDoomed: users.dice.chance(0.3) })),
-  },
-  sleeps: {
-    needs: ["nap"],
-    play: (users) =>
-      repeat(2, async () => {
-        const ref = await users.submit("nap", { workMs: users.dice.between(0, 3000) });
-        await users.wait(users.dice.between(0, 5000));
-        await users.insist((client) => client.space().write(["bell", ref], { ttl: "2s" }));
-      }),
-  },
-  approvals: {
-    needs: ["approve"],
-    play: (users) =>
-      repeat(3, async (index) => {
-        await users.submit("approve", {});
-        // Often just as the task suspends.
-        await users.wait(users.dice.random() ** 4 * 2000);
-        await users.insist((client) => client.space().write(["ticket", index]));
-      }),
-  },
-  children: { needs: ["family", "flaky", "note"], play: (users) => users.submit("family", {}) },
-  keys: {
-    needs: ["keyed"],
-    play: (users) => users.submitMany("keyed", 6, () => ({ key: users.dice.pick(["x", "y", "z"]) })),
-  },
-  throttles: {
-    needs: ["throttled"],
-    play: (users) => users.submitMany("throttled", 7, () => ({ key: users.dice.pick(["x", "y", "z"]) })),
-  },
-  backpressure: {
-    needs: ["bounded"],
-    async play(users) {
-      await users.waitForAnyTime();
-      await repeat(5, () => users.enqueue("bounded", { ref: users.newRef("bounded") }));
-    },
-  },
-  burst: { needs: ["note"], play: (users) => users.submitMany("note", 25, () => ({})) },
-  coalescing: {
-    needs: ["refresh"],
-    async play(users) {
-      await users.waitForAnyTime();
-      for (let edition = 1; edition <= 5; edition++) {
-        await users.enqueue("refresh", { ref: "refresh", edition }, { coalesce: "record" });
-        await users.wait(users.dice.between(0, 600));
-      }
-    },
-  },
-  loans: {
-    needs: [],
-    play: (users) =>
-      repeat(3, async (index) => {
-        await users.waitForAnyTime();
-        await users.insist((client) => client.space().write(["coin", users.newRef(`coin${index}`)]));
-        while (users.checker.tuples.hasCoins) await users.collectCoin();
-      }),
-  },
-  cron: { needs: ["tick"], play: async () => {} },
-  timeouts: { needs: ["stubborn"], play: (users) => users.submit("stubborn", { blocksLoop: users.dice.chance(0.5) }) },
-  cancels: {
-    needs: [],
-    play: (users) =>
-      repeat(3, async () => {
-        await users.waitForAnyTime();
-        const id = users.dice.pick(users.checker.tasks.unfinished)?.id;
-        if (id === undefined) return;
-        users.checker.tasks.mayBeCancelled.add(id);
-        await users.attempt((client) => client.cancel(id));
-        if (users.dice.chance(0.5)) return;
-        await users.wait(users.dice.random() ** 2 * 2000);
-        users.checker.tasks.mayBeRetried.add(id);
-        await users.attempt((client) => client.retry(id));
-      }),
-  },
-};
-
-/** Rare, because its crashes make a run long. */
-const POISON: Scenario = { needs: ["poison"], play: (users) => users.submit("poison", {}) };
 
 /** Those who use the fleet: through any of its nodes, or through a plain client that knows tasks only by name. */
 export class Users {
@@ -119,21 +33,20 @@ export class Users {
   readonly nodeOptions: StartOptions;
   readonly #world: World;
   readonly #client: Client;
-  readonly #scenarios: Scenario[];
+  readonly #scenarios: readonly Scenario[];
   readonly #periodMs: number;
   #refs = 0;
 
-  constructor(world: World, checker: Checker, periodMs: number) {
+  constructor(world: World, checker: Checker, scenarios: readonly Scenario[], periodMs: number) {
     const { dice, clock } = world;
-    const names = dice.some(Object.keys(SCENARIOS), 0.3);
     this.dice = dice;
     this.checker = checker;
     this.#world = world;
     this.#periodMs = periodMs;
-    this.#scenarios = [...names.map((name) => SCENARIOS[name] as Scenario), ...(dice.chance(0.08) ? [POISON] : [])];
+    this.#scenarios = scenarios;
     const { tasks, leader } = defineApplication(world, checker);
     this.nodeOptions = {
-      tasks: this.#scenarios.flatMap(({ needs }) => needs.map((name) => tasks[name])),
+      tasks: scenarios.flatMap(({ needs }) => needs.map((name) => tasks[name])),
       singletons: dice.chance(0.35) ? [leader] : [],
     };
     const parts = { clock, random: dice.random };
@@ -144,7 +57,6 @@ export class Users {
       ),
     });
     this.#client = createClient(access, new Producer(access, new Requests(parts, new Map())));
-    world.trace.note("users", names.join(", "));
   }
 
   /** Resolves when they have nothing more to ask for. */
