@@ -65,13 +65,12 @@ export class Timekeeper {
 
   /** Says whether any was worth waiting for. Past its task's timeout, a handler would be cut short in production too. */
   async #waitForHandlers(): Promise<boolean> {
-    const attempt = this.#running.engine.slots.attempts.find(
-      (held) => held.startedAt !== undefined && !this.#hanging.has(held),
-    );
+    const { attempts } = this.#running.engine.slots;
+    const attempt = attempts.find((held) => held.startedAt !== undefined && !this.#hanging.has(held));
     if (!attempt) return false;
     const giveUpAt = realClock.now() + Math.min(this.#patienceMs, attempt.plan.timeoutMs);
-    const { attempts } = this.#running.engine.slots;
     while (attempt.isOpen && realClock.now() < giveUpAt) await sleep(realClock, 1);
+    // Those that ran beside one that hangs have had as long.
     for (const held of attempt.isOpen ? attempts : [attempt]) if (held.startedAt !== undefined) this.#hanging.add(held);
     return true;
   }
