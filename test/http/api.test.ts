@@ -5,15 +5,14 @@ import { openClient } from "../../dist/node/connect.js";
 import { SimulatedClock } from "../../src/base/simulated-clock.js";
 import { Census } from "../../src/http/census.js";
 import { History } from "../../src/http/history.js";
+import { TASK_STATES } from "../../src/store/contract.js";
 import { browseTasks } from "../../src/store/operations/browse.js";
-import { readRoll, tallyNames } from "../../src/store/operations/census.js";
-import { one, q } from "../../src/store/query.js";
+import { countState, readRoll, tallyNames } from "../../src/store/operations/census.js";
+import { literal, one, q } from "../../src/store/query.js";
 import { connectClient } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
 import { newStore, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
 import { apiOf } from "./helpers.js";
-
-const STATES = ["scheduled", "waiting", "running", "suspended", "done", "dead", "cancelled"];
 
 /** Rows `t1`, `t2`, … straight into the table. Each column is SQL in terms of `n`. */
 function fill(store: TestStore, count: number, { name = "'job'", state = "'waiting'", rank = "0", key = "null" }) {
@@ -45,7 +44,7 @@ async function allPages(api, filter) {
 onBothStores((kind) => {
   test("paging through any filter gives each of its tasks once, in the stated order", async () => {
     const { store, api } = await migrated(kind);
-    const state = `case n % 7 ${STATES.map((name, index) => `when ${index} then '${name}'`).join(" ")} end`;
+    const state = `case n % 7 ${TASK_STATES.map((name, index) => `when ${index} then '${name}'`).join(" ")} end`;
     await fill(store, 840, {
       name: "'name' || n % 2",
       state,
@@ -54,7 +53,7 @@ onBothStores((kind) => {
     });
     const rows = await store.query("select id, name, state, key from watchbill.tasks order by seq");
 
-    for (const state of [undefined, ...STATES]) {
+    for (const state of [undefined, ...TASK_STATES]) {
       for (const filter of [
         { state },
         { state, name: "name1" },
@@ -107,21 +106,21 @@ onBothStores((kind) => {
     const { store } = await migrated(kind);
     await fill(store, 6005, { name: "case when n <= 5 then 'small' else 'large' end" });
     const { store: real } = openStore(store.location);
-    const countState = vi.fn(real.countState);
+    const deepCount = vi.fn(real.countState);
     const clock = new SimulatedClock();
-    const census = new Census({ store: { ...real, countState }, clock } as never);
+    const census = new Census({ store: { ...real, countState: deepCount }, clock } as never);
     const read = async (afterMs: number) => {
       await clock.advance(afterMs);
       const { queues } = await census.read();
       await clock.advance(1);
-      await countState.mock.results.at(-1)?.value;
+      await deepCount.mock.results.at(-1)?.value;
       return queues.map(({ name, counts, capped }) => `${name} ${counts.waiting}${capped.length > 0 ? "+" : ""}`);
     };
     // As if it had counted a million, which at 50,000 a second is 20 s of its budget.
-    countState.mockResolvedValueOnce(999_999);
+    deepCount.mockResolvedValueOnce(999_999);
     expect(await read(0)).toEqual(["large 1000+", "small 5"]);
     for (let seconds = 2; seconds <= 16; seconds += 2) expect(await read(2000)).toEqual(["large 999999", "small 5"]);
-    expect(countState).toHaveBeenCalledTimes(1);
+    expect(deepCount).toHaveBeenCalledTimes(1);
     await read(4000);
     expect(await read(2000)).toEqual(["large 6000", "small 5"]);
   });
@@ -163,6 +162,18 @@ onBothStores((kind) => {
   });
 });
 
+/** Tells by how much an operation raises one of PostgreSQL's counters for the transaction. */
+function meterOf(store: TestStore, counter: string) {
+  const { database } = openStore(store.location);
+  const reading = q<{ count: number }>`select ${literal(counter)} as count`;
+  function* metered(operation) {
+    const before = yield* one(reading);
+    for (let step = operation.next(); !step.done; ) step = operation.next(yield { ...step.value, commits: false });
+    return (yield* one(reading)).count - before.count;
+  }
+  return (operation) => database.run(() => metered(operation), { lane: "client", access: "read" });
+}
+
 test.skipIf(!postgresUrl)("no page and no reading goes through the table, even for what is rare and old", async () => {
   const { store } = await migrated("postgres");
   // The planner expects a key that a third of all tasks have to turn up at once.
@@ -172,17 +183,18 @@ test.skipIf(!postgresUrl)("no page and no reading goes through the table, even f
     key: "case when n <= 10000 then 'k' end",
   });
   await store.query("analyze");
-  const { database } = openStore(store.location);
-  const readSoFar = q<{ rows: number }>`
-    select sum(pg_stat_get_xact_tuples_returned(oid)) as rows from pg_class where relname like 'tasks%'`;
-  function* rowsReadBy(operation) {
-    const before = yield* one(readSoFar);
-    for (let step = operation.next(); !step.done; ) step = operation.next(yield { ...step.value, commits: false });
-    return (yield* one(readSoFar)).rows - before.rows;
-  }
-  const measure = (operation) => database.run(() => rowsReadBy(operation), { lane: "client", access: "read" });
+  const measure = meterOf(
+    store,
+    "(select sum(pg_stat_get_xact_tuples_returned(oid)) from pg_class where relname like 'tasks%')",
+  );
 
-  for (const filter of [{}, { key: "k" }, { name: "rare" }, { name: "job" }, ...STATES.map((state) => ({ state }))]) {
+  for (const filter of [
+    {},
+    { key: "k" },
+    { name: "rare" },
+    { name: "job" },
+    ...TASK_STATES.map((state) => ({ state })),
+  ]) {
     const rows = await measure(browseTasks({ ...filter, limit: 50, after: undefined } as never));
     expect(rows, JSON.stringify(filter)).toBeLessThan(3000);
   }
@@ -190,6 +202,20 @@ test.skipIf(!postgresUrl)("no page and no reading goes through the table, even f
   expect(await measure(tally)).toSatisfy((rows) => rows > 3000 && rows < 4000);
   expect(await measure(readRoll())).toBeLessThan(20);
 });
+
+test.skipIf(!postgresUrl)(
+  "a reading passes only once over the index entries that a drain has left behind",
+  async () => {
+    const { store } = await migrated("postgres");
+    await store.query("alter table watchbill.tasks set (autovacuum_enabled = off)");
+    await fill(store, 60_000, {});
+    await store.query("delete from watchbill.tasks where seq <= 58000");
+    const blocksReadBy = meterOf(store, "pg_stat_get_xact_blocks_fetched('watchbill.tasks_ready'::regclass)");
+    const onePass = await blocksReadBy(countState("job", "waiting", 1_000_000));
+    const tally = tallyNames({ names: ["job"], cap: 1000, ended: { after: 0, until: 0, cap: 100 } });
+    expect((await blocksReadBy(readRoll())) + (await blocksReadBy(tally))).toBeLessThan(1.5 * onePass);
+  },
+);
 
 /** A server on a clock that stands still, with a list of what it has asked of the store. */
 async function watchedServer(store: TestStore) {
@@ -237,7 +263,7 @@ test("a store that gives no answer is reported by a deadline, and is not asked a
   const { client, access } = openClient({ store: store.location });
   const hanging = vi.spyOn(access.store, "browseTasks").mockReturnValue(new Promise(() => {}));
   const api = apiOf(client);
-  const answers = await Promise.all(STATES.map((state) => api.get("tasks", { state })));
+  const answers = await Promise.all(TASK_STATES.map((state) => api.get("tasks", { state })));
   for (const answer of answers)
     expect(answer).toMatchObject({ status: 503, message: expect.stringContaining("within 3 s") });
   expect(hanging).toHaveBeenCalledTimes(1);

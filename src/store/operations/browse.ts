@@ -111,7 +111,7 @@ export function* countSpaces(limit: number, cap: number): Operation<{ name: stri
     q<{ name: string; tuples: number }>`
       select s.value as name,
         (select count(*) from (select 1 from watchbill.tuples where space = s.value limit ${cap}) found) as tuples
-      from (${distinct("space", q`from watchbill.tuples where true`, limit)}) s`,
+      from (${distinct("space", q`from watchbill.tuples where true`, limit)}) s order by s.value`,
   ]);
   return spaces;
 }

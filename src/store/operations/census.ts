@@ -1,8 +1,10 @@
 import { DEFAULTS, type TaskState } from "../contract.js";
-import { andCommit, literal, NOW, type Operation, type Query, q, table, together } from "../query.js";
+import { andCommit, literal, NOW, type Operation, type Query, q, table } from "../query.js";
 import { ROUTE } from "../schema.js";
 
 // Counts for people and monitors. Each reads a bounded stretch of an index that the queue needs anyway.
+// Until it is vacuumed, PostgreSQL keeps the entries of tasks that have left, at the front of their line. In a fast
+// drain, passing them costs more than all the rest, so whatever can be read from the back of a line is.
 
 /** Running tasks are indexed by their owner. There are no more of them than the fleet has slots. */
 export type IndexedState = Exclude<TaskState, "running">;
@@ -15,13 +17,13 @@ export function inState(state: TaskState): Query {
   return literal(`from watchbill.tasks where state = '${state}'${state === "done" ? " and ended_at is not null" : ""}`);
 }
 
-/** The distinct values of an indexed column, found by hopping from each to the next. */
+/** The distinct values of an indexed column, found by hopping from each to the one before. */
 export function distinct(column: "name" | "space", rows: Query, limit: number): Query<{ value: string }> {
   const value = literal(column);
   return q`
     with recursive hops (value, hop) as (
-      select (select ${value} ${rows} order by ${value} limit 1), 1
-      union all select (select ${value} ${rows} and ${value} > hops.value order by ${value} limit 1), hop + 1
+      select (select ${value} ${rows} order by ${value} desc limit 1), 1
+      union all select (select ${value} ${rows} and ${value} < hops.value order by ${value} desc limit 1), hop + 1
       from hops where value is not null and hop < ${limit})
     select value from hops where value is not null`;
 }
@@ -76,16 +78,19 @@ export interface Tally {
 /** A retried task keeps its place in the line though it has only just become due, so the first alone would mislead. */
 const FRONT = 100;
 
-const countUpTo = (cap: number, state: IndexedState, name: string | Query): Query<{ tasks: number }> =>
-  q`select count(*) as tasks from (select 1 ${inState(state)} and name = ${name} limit ${cap}) found`;
+function countUpTo(cap: number, state: IndexedState, name: string | Query): Query<{ tasks: number }> {
+  // Given a plain `=`, the planner would drop the order.
+  const named = state === "waiting" ? q`name >= ${name} and name <= ${name} order by name desc` : q`name = ${name}`;
+  return q`select count(*) as tasks from (select 1 ${inState(state)} and ${named} limit ${cap}) found`;
+}
 
 function oldestDueAt(name: Query): Query {
   const fronts = ROUTES.flatMap((route) => {
     const line = q`${inState("waiting")} and name = ${name} and ${route}`;
     // The lowest priority is where tasks starve.
-    const lowest = q`rank = (select rank ${line} order by rank desc limit 1)`;
-    return [line, q`${line} and ${lowest}`].map(
-      (rows) => q`select run_at from (select run_at ${rows} order by rank, seq limit ${FRONT}) front`,
+    const lowest = q`(select rank ${line} order by rank desc limit 1)`;
+    return [q`rank < ${lowest}`, q`rank = ${lowest}`].map(
+      (ranks) => q`select run_at from (select run_at ${line} and ${ranks} order by rank, seq limit ${FRONT}) front`,
     );
   });
   return q`select min(run_at) from (${fronts.reduce((all, front) => q`${all} union all ${front}`)}) fronts`;
@@ -116,6 +121,6 @@ export function* tallyNames({ names, cap, ended }: TallyRequest): Operation<Tall
 }
 
 export function* countState(name: string, state: IndexedState, cap: number): Operation<number> {
-  const [[row]] = yield* together([countUpTo(cap, state, name)]);
+  const [[row]] = yield* andCommit([countUpTo(cap, state, name)]);
   return row?.tasks as number;
 }

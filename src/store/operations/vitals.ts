@@ -1,4 +1,4 @@
-import { andCommit, byDialect, NOW, type Operation, q } from "../query.js";
+import { andCommit, byDialect, NOW, type Operation, type Query, q } from "../query.js";
 import { notify } from "./notices.js";
 
 // What the database says of itself. None of it needs more rights than a node has.
@@ -35,7 +35,7 @@ export interface Vitals {
 }
 
 export function* readVitals(): Operation<Vitals> {
-  const millisecondsSince = (time: ReturnType<typeof q>) => q`floor(date_part('epoch', now() - ${time}) * 1000)`;
+  const millisecondsSince = (time: Query): Query => q`floor(date_part('epoch', now() - ${time}) * 1000)`;
   const [[size], [oldestSnapshot], [connections]] = yield* andCommit([
     byDialect<{ bytes: number }>({
       sqlite: q`select page_count * page_size as bytes from pragma_page_count(), pragma_page_size()`,
