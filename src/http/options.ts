@@ -1,4 +1,3 @@
-import { isIP } from "node:net";
 import { WatchbillError } from "../base/errors.js";
 import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { type HostPort, isLoopback, parseAddress } from "../cluster/address.js";
@@ -19,9 +18,7 @@ export interface HttpSettings extends HostPort {
 export const DEFAULT_PORT = 7337;
 const MIN_TOKEN_LENGTH = 16;
 
-/** A name that merely begins like a loopback address may lead anywhere. */
-export const isLoopbackHost = (host: string): boolean =>
-  host.toLowerCase() === "localhost" || (isIP(host) !== 0 && isLoopback(host));
+export const isLoopbackHost = (host: string): boolean => host.toLowerCase() === "localhost" || isLoopback(host);
 
 export function checkToken(token: unknown): string {
   // One read from a file ends in a line break, which no header can carry.
@@ -58,5 +55,6 @@ export function parseHttpAddress(text: string): HttpOptions {
   if (/^:?\d+$/.test(text)) return { port: Number(text.replace(":", "")) };
   const address = parseAddress(text);
   if (!address) throw invalidOption("--http", text, "a port, or host:port");
-  return { host: address.host, port: address.host === text || text.endsWith("]") ? undefined : address.port };
+  const hasPort = address.host !== text && !text.endsWith("]");
+  return hasPort ? address : { host: address.host };
 }

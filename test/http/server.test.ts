@@ -104,8 +104,10 @@ test.each([
   ["0.0.0.0:0", { host: "0.0.0.0", port: 0 }],
   ["[::1]:80", { host: "::1", port: 80 }],
   ["localhost", { host: "localhost" }],
+  ["[::1]", { host: "::1" }],
 ])("the address %s is understood", (text, address) => {
-  expect(parseHttpAddress(text)).toEqual(address);
+  // Strictly, because a port that is `undefined` would replace the one in a task file's options.
+  expect(parseHttpAddress(text)).toStrictEqual(address);
 });
 
 describe("a mounted dashboard", () => {
