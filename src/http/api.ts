@@ -1,4 +1,4 @@
-import { type Context, Hono } from "hono";
+import { Hono } from "hono";
 import { WatchbillError } from "../base/errors.js";
 import { choice, invalidOption, label, wholeNumber } from "../base/options.js";
 import { VERSION } from "../base/version.js";
@@ -52,7 +52,7 @@ export function createApi({ client, monitor, sightings }: Source): Hono {
   }
 
   function act(path: string, change: (params: Params) => Promise<Changed>): void {
-    api.post(path, async (c: Context) => {
+    api.post(path, async (c) => {
       const changed = await change(c.req.query());
       answers.clear();
       hasChanged = true;
@@ -67,14 +67,13 @@ export function createApi({ client, monitor, sightings }: Source): Hono {
     const counting = census.watch({ changed: hasChanged });
     hasChanged = false;
     const [count, vitals] = await Promise.all([counting, monitor.vitals()]);
-    const { queues, fleet } = count;
     return {
       now: clock.wallNow() - vitals.clockSkewMs,
       version: VERSION,
       store: { dialect: store.dialect, location: store.location, sizeBytes: vitals.sizeBytes },
-      nodes: fleet.nodes.filter(({ evicted }) => evicted === null).length,
-      queues,
-      pauses: fleet.pauses,
+      nodes: count.liveNodes,
+      queues: count.queues,
+      pauses: count.fleet.pauses,
       problems: monitor.problemsIn(count, vitals),
     };
   });

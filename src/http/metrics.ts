@@ -134,7 +134,7 @@ export async function renderMetrics(own: readonly Series[], { count, vitals, pro
     ["max_waiting", "The backlog at which enqueues are refused.", byName(({ maxWaiting }) => maxWaiting)],
     ["serving_nodes", "Live nodes that have a handler for the name.", byName(({ servedBy }) => servedBy)],
     ["paused", "1 if the name is paused.", byName(({ paused }) => Number(paused))],
-    ["nodes", "Nodes that hold a lease.", count?.fleet.nodes.filter(({ evicted }) => evicted === null).length],
+    ["nodes", "Nodes that hold a lease, and have beaten in the last 12 s.", count?.liveNodes],
     [
       "problem",
       "1 for each kind of problem found in the store or its queues.",

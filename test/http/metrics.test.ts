@@ -5,9 +5,9 @@ import { task } from "watchbill";
 import { serveFleet } from "../../dist/node/serve-fleet.js";
 import { answerFor } from "../../dist/node/serve-node.js";
 import { startNode as startRunning } from "../../dist/node/start.js";
-import { nodeOnNewStore, untilState } from "../support/nodes.js";
+import { connectClient, nodeOnNewStore, untilState } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
-import { findProgram } from "./helpers.js";
+import { findProgram, startWorker } from "./helpers.js";
 
 const RULES = "examples/prometheus-alerts.yml";
 const promtool = findProgram(["promtool"], "prometheus");
@@ -56,6 +56,23 @@ onBothStores((kind) => {
     expect(names.filter((name) => !manual.includes(`\`${name.replace("watchbill_", "")}\``))).toEqual([]);
     if (promtool) expectPromtoolToPass(["check", "metrics"], text);
   });
+});
+
+test("the lease that the last node leaves behind in a crash serves nothing", async () => {
+  const store = await newStore("sqlite");
+  await (await startWorker(store)).kill();
+  await connectClient(store).enqueue("order");
+  await store.query("update watchbill.nodes set beat_at = beat_at - 90000");
+  await store.query("update watchbill.tasks set run_at = run_at - 90000");
+  const server = await serveFleet({ store: store.location, http: { port: 0 } });
+  onTestFinished(() => server.stop());
+
+  expect((await scrape(server)).match(/^watchbill_(serving_nodes|nodes|problem).*/gm)).toEqual([
+    'watchbill_serving_nodes{task="order"} 0',
+    "watchbill_nodes 0",
+    'watchbill_problem{code="unserved"} 1',
+  ]);
+  expect(await (await fetch(`${server.url}/api/summary`)).json()).toMatchObject({ nodes: 0 });
 });
 
 test.skipIf(!promtool)("the alert rules are valid, fire in trouble, and keep quiet otherwise", () => {

@@ -1,11 +1,10 @@
 import { Command } from "commander";
-import { sleep } from "../../base/clock.js";
 import { formatDuration } from "../../base/duration.js";
 import type { Member } from "../../cluster/contract.js";
 import { type NodeState, STATE_KEY } from "../../node/watch-link.js";
-import type { StoreAccess } from "../../store/access.js";
 import type { Fleet, NodeRow } from "../../store/operations/fleet.js";
 import { leaseState, readFleet } from "../fleet.js";
+import { listenToGossip } from "../gossip.js";
 import { type JsonFlag, jsonOption, note, report } from "../output.js";
 import { type Session, type StoreFlag, storeOption, withStore } from "../store.js";
 import { table } from "../table.js";
@@ -14,7 +13,6 @@ import { paint, plural, relativeTime, safe } from "../text.js";
 type Row = ReturnType<typeof toRow>;
 
 const LISTEN_MS = 3000;
-const LOOK_MS = 25;
 
 export function membersCommand(): Command {
   return new Command("members")
@@ -25,30 +23,17 @@ export function membersCommand(): Command {
 }
 
 async function members({ access }: Session, flags: JsonFlag): Promise<void> {
-  const heard = await listen(access, await readFleet(access));
+  const gossiping = (await readFleet(access)).nodes.filter(({ address, evicted }) => address !== null && !evicted);
+  const heard = await listenToGossip(access, gossiping, {
+    forMs: LISTEN_MS,
+    isHeard: ({ state }) => STATE_KEY in state,
+  });
   const fleet = await readFleet(access);
   const rows = fleet.nodes.map((node) => toRow(node, fleet, heard.get(node.id)));
   report(flags, { members: rows }, () => (rows.length === 0 ? "No node is running." : describe(rows, fleet.now)));
   const unheard = rows.filter(({ status, lease }) => status === "unheard" && lease === "live").length;
   if (unheard > 0)
     note(`Gossip from ${plural(unheard, "live node")} does not reach this machine, so only leases are shown for them.`);
-}
-
-/** Joins the gossip for as long as it takes to hear from every node that has an address. */
-async function listen(access: StoreAccess, { nodes }: Fleet): Promise<Map<string, Member>> {
-  const { clock } = access;
-  const expected = nodes.filter(({ address, evicted }) => address !== null && evicted === null);
-  const { observeFleet } = await import("../../node/observer.js");
-  const observer = expected.length === 0 ? undefined : await observeFleet(access);
-  if (!observer) return new Map();
-  try {
-    for (const giveUpAt = clock.now() + LISTEN_MS; ; await sleep(clock, LOOK_MS)) {
-      const heard = new Map(observer.cluster.members().map((member) => [member.name, member]));
-      if (clock.now() >= giveUpAt || expected.every(({ id }) => heard.get(id)?.state[STATE_KEY])) return heard;
-    }
-  } finally {
-    await observer.stop();
-  }
 }
 
 function toRow(node: NodeRow, fleet: Fleet, member: Member | undefined) {

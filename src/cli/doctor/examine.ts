@@ -51,7 +51,7 @@ async function checkAll(access: StoreAccess, route: Route, findings: Finding[]):
     ...(access.store.dialect === "sqlite"
       ? await checkSqlite(access, vitals)
       : await checkPostgres(access, vitals, route)),
-    checkNodes(count.fleet),
+    checkNodes(count),
     checkNames(count),
   );
   findings.push(await checkGossip(access, count.fleet));

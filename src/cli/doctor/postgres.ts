@@ -1,4 +1,4 @@
-import { deferred } from "../../base/deferred.js";
+import { sleep } from "../../base/clock.js";
 import { randomText } from "../../base/random.js";
 import { NODE_CONNECTIONS, oldSnapshot, tooFewConnections } from "../../http/problems.js";
 import type { StoreVitals } from "../../http/vitals.js";
@@ -16,6 +16,10 @@ export interface Route {
 
 const LISTEN = { everyMs: 100, forMs: 3000 } as const;
 const USE_DIRECT = "Give the nodes `directStore`, a URL past the pooler, and check it with `--direct-store`.";
+const NO_VACUUM = {
+  message: "`autovacuum` is off. Every task leaves dead rows behind, and claims slow down as they pile up.",
+  remedy: "Turn `autovacuum` on.",
+};
 
 export async function checkPostgres(access: StoreAccess, vitals: StoreVitals, route: Route): Promise<Finding[]> {
   const settings = (await access.store.readServerSettings()) as ServerSettings;
@@ -29,11 +33,6 @@ export async function checkPostgres(access: StoreAccess, vitals: StoreVitals, ro
     judged("vacuum", settings.autovacuum === "on" ? oldSnapshot(vitals) : NO_VACUUM, "No old snapshot holds it back."),
   ];
 }
-
-const NO_VACUUM = {
-  message: "`autovacuum` is off. Every task leaves dead rows behind, and claims slow down as they pile up.",
-  remedy: "Turn `autovacuum` on.",
-};
 
 function checkDurability({ fsync, fullPageWrites }: ServerSettings): Finding {
   if (fsync !== "on") {
@@ -79,13 +78,13 @@ function checkPooler(pooled: boolean, { directStore }: Route): Finding {
 async function checkListen({ store, clock, random }: StoreAccess, route: Route): Promise<Finding> {
   const name = `doctor:${randomText(random, 10)}`;
   const { store: listener } = openStore({ store: route.store, migrate: false }, route.directStore);
-  const heard = deferred<boolean>();
-  listener.listen((hint) => hint.kind === "work" && hint.name === name && heard.resolve(true));
+  let isHeard = false;
+  listener.listen((hint) => (isHeard ||= hint.kind === "work" && hint.name === name));
   try {
     for (let waitedMs = 0; waitedMs < LISTEN.forMs; waitedMs += LISTEN.everyMs) {
       await store.sendTestHint(name);
-      const pause = new Promise((resolve) => clock.after(LISTEN.everyMs, () => resolve(false)));
-      if (await Promise.race([heard.promise, pause])) return ok("listen", "Notifications arrive.");
+      await sleep(clock, LISTEN.everyMs);
+      if (isHeard) return ok("listen", "Notifications arrive.");
     }
   } finally {
     await listener.close();
