@@ -2,8 +2,8 @@
 // tabs and a scrape each second take away. Usage: node bench/dashboard.mjs [sqlite] [postgres]
 //
 // Throughput wanders by more than the tabs take from it, so two long stretches cannot be compared. Instead each second
-// is cut in three, and the tabs send that second's requests in the first slice. They ask as often as ever, their cost
-// shows threefold, and the other two slices tell what the first would have done without them.
+// is cut in two, and the tabs send that second's requests early in the first slice. They ask as often as ever, and the
+// quiet slices on either side tell what theirs would have done without them.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { copyFileSync, mkdtempSync, rmSync } from "node:fs";
@@ -20,9 +20,9 @@ import { nowMs, perSecond, sleep } from "./harness/time.mjs";
 const TASKS = 1_000_000;
 /** Each drain has a fresh copy of the store, and ends before its backlog does. */
 const DRAINS = { count: 3, seconds: 15, mostTasks: 0.8 * TASKS };
-/** A little over a third of a second, so that what a node does once a second falls in every slice in turn. */
-const SLICE_MS = 340;
-/** Leaves the rest of the slice for the last answers, and for the counts that they set off. */
+/** A little over half a second, so that what a node does once a second falls in both slices in turn. */
+const SLICE_MS = 510;
+/** Leaves the rest of the slice for the last answers, and for the counts and the garbage that they set off. */
 const ASKING_MS = 240;
 
 // The rare name and the dead tasks are the oldest, where a search from the newest would take longest to find them.
@@ -125,20 +125,24 @@ async function drain({ url, progress }, warmUpMs) {
   const seconds = [];
   let mark = await progress();
   async function slice(asking) {
-    const before = mark;
+    const from = mark;
     const [tookMs] = await Promise.all([asking, sleep(SLICE_MS)]);
     mark = await progress();
-    return { tasks: mark.done - before.done, ms: mark.at - before.at, tookMs };
+    return { tasks: mark.done - from.done, ms: mark.at - from.at, tookMs };
   }
-  while (seconds.length < DRAINS.seconds && mark.done < DRAINS.mostTasks)
-    seconds.push({ asked: await slice(poll(url, seconds.length)), quiet: [await slice(), await slice()] });
+  let before = await slice();
+  while (seconds.length < DRAINS.seconds && mark.done < DRAINS.mostTasks) {
+    const [asked, after] = [await slice(poll(url, seconds.length)), await slice()];
+    seconds.push({ asked, quiet: [before, after] });
+    before = after;
+  }
   return seconds;
 }
 
 const rateOf = (slices) => perSecond(sum(slices.map(({ tasks }) => tasks)), sum(slices.map(({ ms }) => ms)));
 
-/** The share of one second's work by which a slice falls short of its neighbours' pace. */
-const shortfall = ({ tasks, ms }, neighbours) => ms / 1000 - tasks / rateOf(neighbours);
+/** The share of one second's work by which the tabs' slice falls short of its neighbours' pace. */
+const cost = ({ asked, quiet }) => asked.ms / 1000 - asked.tasks / rateOf(quiet);
 
 /** The mean, with its 95% confidence interval. */
 function estimate(shares) {
@@ -147,20 +151,13 @@ function estimate(shares) {
   return `${(100 * mean).toFixed(1)}% ± ${(200 * Math.sqrt(variance / shares.length)).toFixed(1)}`;
 }
 
-function report(name, times, drains) {
-  const seconds = drains.flat();
+function report(name, times, seconds) {
   const spread = (tookMs) => `${formatNumber(median(tookMs))} | ${formatNumber(Math.max(...tookMs))}`;
   console.log(`\n| ${name} | Median ms | Worst ms |\n| --- | --- | --- |`);
   for (const [line, tookMs] of times) console.log(`| ${line} | ${spread(tookMs)} |`);
   console.log(`| The tabs' requests, during the drain | ${spread(seconds.flatMap(({ asked }) => asked.tookMs))} |\n`);
-  // One neighbour on each side cancels a drift.
-  const costs = drains.flatMap((drained) =>
-    drained.map(({ asked, quiet }, index) => shortfall(asked, [(drained[index - 1]?.quiet ?? quiet)[1], quiet[0]])),
-  );
-  const controls = seconds.map(({ quiet: [first, last] }) => shortfall(first, [last]));
   console.log(`Undisturbed: ${formatNumber(rateOf(seconds.flatMap(({ quiet }) => quiet)))} tasks a second.`);
-  console.log(`Ten tabs and a scrape each second cost ${estimate(costs)}, over ${seconds.length} seconds.`);
-  console.log(`The slice after theirs loses ${estimate(controls)}, which is nought unless some of their cost comes late.`);
+  console.log(`Ten tabs and a scrape each second cost ${estimate(seconds.map(cost))}, over ${seconds.length} seconds.`);
 }
 
 async function runOn(url, ...statements) {
@@ -206,11 +203,13 @@ async function measure(name) {
   try {
     await withClient(store.location, (client) => client.counts());
     await store.seed();
-    const drains = [];
-    for (const round of range(DRAINS.count))
-      drains.push(await withWorker(await store.copy(), (worker) => drain(worker, 1000 + round * SLICE_MS)));
+    const seconds = [];
+    for (const round of range(DRAINS.count)) {
+      const warmUpMs = 1000 * (1 + round / DRAINS.count);
+      seconds.push(...(await withWorker(await store.copy(), (worker) => drain(worker, warmUpMs))));
+    }
     await withClient(store.location, (client) => client.pause("work"));
-    report(name, await withWorker(store.location, timeRequests), drains);
+    report(name, await withWorker(store.location, timeRequests), seconds);
   } finally {
     await store.remove();
   }
