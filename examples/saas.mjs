@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { connect } from "watchbill";
 import { supervisor } from "watchbill/supervision";
@@ -57,16 +58,17 @@ const workers = supervisor({
   maxRestarts: Infinity,
   children: ids.map((id) => ({ id, process: new URL("./saas/worker.mjs", import.meta.url), env })),
 });
+// An exit that nobody listens for is printed as a warning, and these are on purpose.
 workers.on("exit", () => {});
 await workers.start();
 
 let kills = 0;
-const isBusy = async () =>
-  Object.entries(await client.counts()).some(
-    ([state, count]) => ["scheduled", "waiting", "running", "suspended"].includes(state) && count > 0,
-  );
+async function isBusy() {
+  const { scheduled, waiting, running, suspended } = await client.counts();
+  return scheduled + waiting + running + suspended > 0;
+}
 while (await isBusy()) {
-  await new Promise((resolve) => setTimeout(resolve, 250));
+  await sleep(250);
   // Four kills, each while work is under way: a fifth could make an innocent task look like poison.
   const { done } = await client.counts();
   if (kills < 4 && done > kills * 2500) workers.kill(ids[kills++ % ids.length]);

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
+import { ignore } from "../base/ignore.js";
 import { VERSION } from "../base/version.js";
 import { dashboardCommand } from "./commands/dashboard.js";
 import { demoCommand } from "./commands/demo.js";
@@ -41,7 +42,7 @@ for (const [group, commands] of Object.entries(COMMANDS)) {
 }
 
 // A reader that has seen enough, such as `head`, is no failure. What is printed from then on is dropped.
-process.stderr.on("error", () => {});
+process.stderr.on("error", ignore);
 process.stdout.on("error", ({ code, message }: NodeJS.ErrnoException) => {
   if (code !== "EPIPE") process.exitCode = printError(new Failure(`The output could not be written: ${message}.`));
 });

@@ -1,7 +1,7 @@
+import { hasCode } from "../base/errors.js";
 import { timeout } from "../resilience/timeout.js";
 import type { StoreAccess } from "../store/access.js";
 import { unavailable } from "../store/database.js";
-import { hasCode } from "../base/errors.js";
 import { Census, type Count } from "./census.js";
 import { type BacklogAlarm, Growth } from "./growth.js";
 import { growingBacklog, type Problem, storeFailure, storeProblems, UNSERVED_MS, unserved } from "./problems.js";

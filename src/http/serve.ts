@@ -5,6 +5,7 @@ import { getRequestListener } from "@hono/node-server";
 import { type Context, Hono } from "hono";
 import { every } from "../base/clock.js";
 import { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import { formatAddress, isWildcard } from "../cluster/address.js";
 import { createDashboard } from "./app.js";
 import type { Probe } from "./health.js";
@@ -58,7 +59,7 @@ export async function serve(subject: Subject, { host, port, token }: HttpSetting
   });
   // Running out of file descriptors must not end the host's process.
   server.on("error", (error) => process.emitWarning(error));
-  const stopSampling = every(monitor.access.clock, SAMPLE_MS, () => void monitor.census.read().catch(() => {}));
+  const stopSampling = every(monitor.access.clock, SAMPLE_MS, () => void monitor.census.read().catch(ignore));
   const bound = server.address() as AddressInfo;
   return {
     url: `http://${formatAddress({ host: isWildcard(host) ? "localhost" : host, port: bound.port })}`,

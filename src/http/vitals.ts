@@ -1,4 +1,5 @@
 import { stat, statfs } from "node:fs/promises";
+import { ignore } from "../base/ignore.js";
 import type { StoreAccess } from "../store/access.js";
 import type { Vitals } from "../store/operations/vitals.js";
 
@@ -8,8 +9,8 @@ export interface StoreVitals extends Vitals {
   /** How far this machine's clock is ahead of the store's, at least. */
   readonly clockSkewMs: number;
   /** These two are known for SQLite. */
-  readonly walBytes: number | undefined;
-  readonly freeBytes: number | undefined;
+  readonly walBytes?: number;
+  readonly freeBytes?: number | undefined;
 }
 
 export async function measureStore({ store, clock }: StoreAccess): Promise<StoreVitals> {
@@ -20,15 +21,10 @@ export async function measureStore({ store, clock }: StoreAccess): Promise<Store
   const responseMs = clock.now() - sentAt;
   // The store read its clock at some time during the round trip, so a slow reply is no skew.
   const clockSkewMs = Math.round(Math.min(Math.max(0, earliest - storeNow), earliest + responseMs - storeNow)) || 0;
-  const isFile = store.dialect === "sqlite";
-  const [wal, disk] = isFile
-    ? await Promise.all([stat(`${store.location}-wal`).catch(() => {}), statfs(store.location).catch(() => {})])
-    : [];
-  return {
-    ...vitals,
-    responseMs,
-    clockSkewMs,
-    walBytes: isFile ? (wal?.size ?? 0) : undefined,
-    freeBytes: disk ? disk.bavail * disk.bsize : undefined,
-  };
+  return { ...vitals, responseMs, clockSkewMs, ...(store.dialect === "sqlite" && (await measureFile(store.location))) };
+}
+
+async function measureFile(path: string): Promise<Pick<StoreVitals, "walBytes" | "freeBytes">> {
+  const [wal, disk] = await Promise.all([stat(`${path}-wal`).catch(ignore), statfs(path).catch(ignore)]);
+  return { walBytes: wal?.size ?? 0, freeBytes: disk ? disk.bavail * disk.bsize : undefined };
 }

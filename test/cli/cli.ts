@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { expect, vi } from "vitest";
 
-export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 export const fixture = (name: string) => fileURLToPath(new URL(`./fixtures/${name}`, import.meta.url));
 
@@ -15,13 +15,12 @@ interface Setting {
   cwd?: string;
   env?: Record<string, string>;
   stdin?: string | Buffer;
-  main?: string;
 }
 
 /** Starts the built command, and gathers what it prints. */
-export function launch(args: string[], { cwd, env, stdin, main = MAIN }: Setting = {}) {
+export function launch(args: string[], { cwd, env, stdin }: Setting = {}) {
   const { WATCHBILL_STORE: _, WATCHBILL_TOKEN: _token, ...inherited } = process.env;
-  const child = spawn(process.execPath, [main, ...args], { cwd, env: { ...inherited, ...env } });
+  const child = spawn(process.execPath, [MAIN, ...args], { cwd, env: { ...inherited, ...env } });
   const output = { stdout: "", stderr: "" };
   child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text));
   child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text));

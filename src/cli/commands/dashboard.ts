@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { DEFAULT_PORT, httpSettings, parseHttpAddress } from "../../http/options.js";
 import { type JsonFlag, jsonOption, report } from "../output.js";
+import { interruption, whenAborted } from "../signals.js";
 import { type StoreFlag, storeOption, withStore } from "../store.js";
 import { safe } from "../text.js";
 
@@ -15,7 +16,7 @@ export function dashboardCommand(): Command {
       const store = await withStore(flags, async ({ access }) => access.store.location);
       const { serveFleet } = await import("../../node/serve-fleet.js");
       const server = await serveFleet({ store: flags.store, migrate: false, http });
-      const interrupted = new Promise((resolve) => process.once("SIGINT", resolve).once("SIGTERM", resolve));
+      const interrupted = whenAborted(interruption());
       report(flags, { url: server.url, store }, () => `The dashboard of ${safe(store)} is at ${server.url}`);
       await interrupted;
       await server.stop();

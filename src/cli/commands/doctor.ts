@@ -27,9 +27,8 @@ function describe({ store, findings }: { store: string; findings: readonly Findi
     [paint(COLOURS[status], status), check, safe(message)],
     ...(remedy ? [["", "", paint("bold", safe(remedy))]] : []),
   ]);
-  const [failures, warnings] = (["fail", "warn"] as const).map(
-    (wanted) => findings.filter(({ status }) => status === wanted).length,
-  ) as [number, number];
+  const count = (wanted: Finding["status"]): number => findings.filter(({ status }) => status === wanted).length;
+  const [failures, warnings] = [count("fail"), count("warn")];
   const verdict =
     failures + warnings === 0 ? "All is well." : `${plural(failures, "failure")}, ${plural(warnings, "warning")}.`;
   return [paint("bold", safe(store)), columns(rows), verdict].join("\n\n");

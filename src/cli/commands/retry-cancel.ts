@@ -14,9 +14,10 @@ interface ChangeFlags extends StoreFlag, JsonFlag, FilterFlags {
 interface Change {
   readonly action: "retry" | "cancel";
   readonly description: string;
-  readonly done: string;
+  readonly pastTense: string;
   /** The states that it applies to. */
   readonly states: readonly TaskState[];
+  /** What `--all` takes. */
   readonly all: string;
 }
 
@@ -30,7 +31,7 @@ export const retryCommand = (): Command =>
   changeCommand({
     action: "retry",
     description: "resume dead or cancelled tasks at the step where they stopped",
-    done: "retried",
+    pastTense: "retried",
     states: ["dead", "cancelled"],
     all: "every dead task",
   });
@@ -39,7 +40,7 @@ export const cancelCommand = (): Command =>
   changeCommand({
     action: "cancel",
     description: "cancel tasks that have not ended, and their children",
-    done: "cancelled",
+    pastTense: "cancelled",
     states: ["scheduled", "waiting", "running", "suspended"],
     all: "every task that has not ended",
   });
@@ -54,7 +55,7 @@ function changeCommand(change: Change): Command {
 }
 
 async function apply(change: Change, ids: string[], flags: ChangeFlags): Promise<void> {
-  const { action, done } = change;
+  const { action, pastTense } = change;
   const isBulk = flags.all === true || hasFilter(flags);
   if (isBulk === ids.length > 0)
     throw usageError(`Say which tasks to ${action}: either by their ids, or by --name, --state, --key or --all.`);
@@ -63,10 +64,10 @@ async function apply(change: Change, ids: string[], flags: ChangeFlags): Promise
       ? { changed: await client[`${action}Many`](filterOf(flags)), unchanged: [] }
       : changeEach(client, action, ids),
   );
-  report(flags, outcome, ({ changed }) => `${plural(changed, "task")} ${done}.`);
+  report(flags, outcome, ({ changed }) => `${plural(changed, "task")} ${pastTense}.`);
   if (outcome.unchanged.length > 0) process.exitCode = EXIT.failed;
   for (const { id, state } of outcome.unchanged) {
-    note(state ? `Task ${quoted(id)} is ${state}, so it cannot be ${done}.` : `There is no task ${quoted(id)}.`);
+    note(state ? `Task ${quoted(id)} is ${state}, so it cannot be ${pastTense}.` : `There is no task ${quoted(id)}.`);
   }
 }
 

@@ -83,9 +83,8 @@ function describe({ runs, simulatedMs, cpuMs, tally, failures }: Summary): strin
   const verdict =
     failures.length === 0 ? paint("green", "Every guarantee held") : paint("red", plural(failures.length, "failure"));
   const effort = `${formatDuration(simulatedMs)} of simulated time, ${formatDuration(cpuMs)} of CPU`;
-  const counts = Object.entries(tally).sort(([a], [b]) => a.localeCompare(b));
-  return `${columns(
-    counts.map(([what, count]) => [count, what]),
-    [true],
-  )}\n\n${verdict} in ${plural(runs, "run")} (${effort}).`;
+  const counts = Object.entries(tally)
+    .sort(([a], [b]) => a.localeCompare(b))
+    .map(([what, count]) => [count, what]);
+  return `${columns(counts, [true])}\n\n${verdict} in ${plural(runs, "run")} (${effort}).`;
 }

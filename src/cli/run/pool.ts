@@ -1,6 +1,7 @@
-import { type Deferred, deferred } from "../../base/deferred.js";
+import { deferred } from "../../base/deferred.js";
 import { Emitter } from "../../base/emitter.js";
 import { hasCode } from "../../base/errors.js";
+import { ignore } from "../../base/ignore.js";
 import type { Question } from "../../node/serve-node.js";
 import { messageOf } from "../../supervision/failures.js";
 import { supervisor } from "../../supervision/supervisor.js";
@@ -35,7 +36,7 @@ export class WorkerPool {
   readonly #serving = new Map<string, Questions>();
   /** Why a worker's present process could not. */
   readonly #complaints = new Map<string, string>();
-  readonly #failed: Deferred<never> = deferred();
+  readonly #failed = deferred<never>();
   readonly #everReady = new Set<string>();
   #failedStarts = 0;
   #isStopping = false;
@@ -43,7 +44,7 @@ export class WorkerPool {
 
   constructor(settings: PoolSettings) {
     this.#settings = settings;
-    this.#failed.promise.catch(() => {});
+    this.#failed.promise.catch(ignore);
     this.#tree.on("message", ({ id, pid, message }) => {
       const report = (message as Envelope | null)?.["watchbill.report"];
       if (report?.type === "serving") this.#onServing(id, pid as number, report.serving);

@@ -9,6 +9,7 @@ const TOKEN_KEY = "watchbill token";
 const API = `${location.origin}${location.pathname.replace(/\/$/, "")}/api/`;
 /** Rung after each change, so that every view on the page shows it at once. */
 const changes = new EventTarget();
+const ring = (): void => void changes.dispatchEvent(new Event("change"));
 
 export class Failure extends Error {
   readonly status: number;
@@ -46,12 +47,12 @@ export const hasToken = (): boolean => sessionStorage.getItem(TOKEN_KEY) !== nul
 
 export function setToken(token: string): void {
   sessionStorage.setItem(TOKEN_KEY, token.trim());
-  changes.dispatchEvent(new Event("change"));
+  ring();
 }
 
 export async function change(action: string, params: Params): Promise<Changed> {
   const changed = await request<Changed>("POST", action + toQuery(params));
-  changes.dispatchEvent(new Event("change"));
+  ring();
   return changed;
 }
 

@@ -1,10 +1,11 @@
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
-const UNITS = [
+type Unit = readonly [symbol: string, ms: number];
+const UNITS: readonly Unit[] = [
   ["d", 86_400_000],
   ["h", 3_600_000],
   ["m", 60_000],
   ["s", 1000],
-] as const;
+];
 
 export const count = (value: number): string => value.toLocaleString("en");
 export const short = (value: number): string => SHORT.format(value);
@@ -14,12 +15,11 @@ export const plural = (value: number, noun: string): string => `${count(value)} 
 export function duration(ms: number): string {
   if (ms < 1000) return `${Math.round(ms)}ms`;
   if (ms < 10_000) return `${Number((ms / 1000).toFixed(1))}s`;
-  const largest = UNITS.findIndex(([, unitMs]) => ms >= unitMs);
-  return UNITS.slice(largest, largest + 2)
-    .map(([unit, unitMs], index) => [Math.floor((index ? ms % (UNITS[largest]?.[1] as number) : ms) / unitMs), unit])
-    .filter(([amount]) => amount !== 0)
-    .map((part) => part.join(""))
-    .join(" ");
+  const index = UNITS.findIndex(([, unitMs]) => ms >= unitMs);
+  const [large, largeMs] = UNITS[index] as Unit;
+  const [small, smallMs] = UNITS[index + 1] ?? ["", Infinity];
+  const rest = Math.floor((ms % largeMs) / smallMs);
+  return `${Math.floor(ms / largeMs)}${large}${rest > 0 ? ` ${rest}${small}` : ""}`;
 }
 
 export function relative(at: number, now: number): string {

@@ -7,7 +7,7 @@ import { useSummary } from "./summary.js";
 
 export type Tone = "good" | "busy" | "warn" | "bad" | "calm" | "plain";
 
-export const STATE_TONES: Record<TaskState, Tone> = {
+const STATE_TONES: Record<TaskState, Tone> = {
   scheduled: "plain",
   waiting: "warn",
   running: "busy",

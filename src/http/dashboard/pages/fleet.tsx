@@ -47,14 +47,7 @@ function nodeColumns(now: number): Column<NodeView>[] {
     {
       title: "Loop delay",
       class: "number minor",
-      cell: ({ gossip }) => {
-        const ms = gossip?.report?.loopDelayMs;
-        return ms === undefined ? (
-          ms
-        ) : (
-          <span class={ms >= SLOW_LOOP_MS ? "error" : undefined}>{ms ? duration(ms) : "<5ms"}</span>
-        );
-      },
+      cell: ({ gossip }) => gossip?.report && <LoopDelay ms={gossip.report.loopDelayMs} />,
     },
     {
       title: "Last beat",
@@ -71,6 +64,10 @@ function nodeColumns(now: number): Column<NodeView>[] {
   ];
 }
 
+const LoopDelay = ({ ms }: { ms: number }) => (
+  <span class={ms >= SLOW_LOOP_MS ? "error" : undefined}>{ms ? duration(ms) : "<5ms"}</span>
+);
+
 /** A fast node claims tasks ahead of its free slots, so it may hold more than it has slots. */
 function Load({ node: { running, gossip } }: { node: NodeView }) {
   const slots = gossip?.report?.slots;
@@ -85,6 +82,48 @@ function Load({ node: { running, gossip } }: { node: NodeView }) {
     </div>
   );
 }
+
+const SINGLETON_COLUMNS: Column<FleetView["singletons"][number]>[] = [
+  { title: "Name", cell: ({ name }) => <span class="clip strong">{name}</span> },
+  {
+    title: "Held by",
+    cell: ({ owner }) => (owner ? <span class="mono">{owner}</span> : <Badge tone="warn">vacant</Badge>),
+  },
+  { title: "Term", class: "number minor", cell: ({ fence }) => fence },
+  { title: "Since", class: "number minor", cell: ({ since }) => <When at={since} /> },
+];
+
+const EVICTION_COLUMNS: Column<FleetView["evictions"][number]>[] = [
+  {
+    title: "Node",
+    cell: ({ node, host, pid }) => (
+      <>
+        <span class="mono strong">{node}</span>
+        <small class="clip">{`${host}, pid ${pid}`}</small>
+      </>
+    ),
+  },
+  {
+    title: "Grounds",
+    cell: ({ grounds }) => <Badge tone={grounds === "left" ? "plain" : "bad"}>{grounds}</Badge>,
+  },
+  {
+    title: "What was seen",
+    class: "wide minor",
+    cell: ({ grounds }) => <span class="clip">{GROUNDS[grounds]}</span>,
+  },
+  {
+    title: "Evicted by",
+    class: "minor",
+    cell: ({ node, evictedBy }) => (evictedBy === node ? "itself" : <span class="mono">{evictedBy}</span>),
+  },
+  {
+    title: "After last beat",
+    class: "number minor",
+    cell: ({ at, lastBeatAt }) => duration(Math.max(0, at - lastBeatAt)),
+  },
+  { title: "When", class: "number", cell: ({ at }) => <When at={at} /> },
+];
 
 export function Fleet() {
   return (
@@ -110,21 +149,7 @@ export function Fleet() {
             </Card>
             {singletons.length > 0 && (
               <Card title="Singletons">
-                <Table
-                  rows={singletons}
-                  keyOf={({ name }) => name}
-                  empty={null}
-                  columns={[
-                    { title: "Name", cell: ({ name }) => <span class="clip strong">{name}</span> },
-                    {
-                      title: "Held by",
-                      cell: ({ owner }) =>
-                        owner ? <span class="mono">{owner}</span> : <Badge tone="warn">vacant</Badge>,
-                    },
-                    { title: "Term", class: "number minor", cell: ({ fence }) => fence },
-                    { title: "Since", class: "number minor", cell: ({ since }) => <When at={since} /> },
-                  ]}
-                />
+                <Table rows={singletons} keyOf={({ name }) => name} empty={null} columns={SINGLETON_COLUMNS} />
               </Card>
             )}
             <Card title="Recent evictions">
@@ -134,38 +159,7 @@ export function Fleet() {
                 empty={
                   <Empty title="None in the last week">When a node stops or fails, the grounds are shown here.</Empty>
                 }
-                columns={[
-                  {
-                    title: "Node",
-                    cell: ({ node, host, pid }) => (
-                      <>
-                        <span class="mono strong">{node}</span>
-                        <small class="clip">{`${host}, pid ${pid}`}</small>
-                      </>
-                    ),
-                  },
-                  {
-                    title: "Grounds",
-                    cell: ({ grounds }) => <Badge tone={grounds === "left" ? "plain" : "bad"}>{grounds}</Badge>,
-                  },
-                  {
-                    title: "What was seen",
-                    class: "wide minor",
-                    cell: ({ grounds }) => <span class="clip">{GROUNDS[grounds]}</span>,
-                  },
-                  {
-                    title: "Evicted by",
-                    class: "minor",
-                    cell: ({ node, evictedBy }) =>
-                      evictedBy === node ? "itself" : <span class="mono">{evictedBy}</span>,
-                  },
-                  {
-                    title: "After last beat",
-                    class: "number minor",
-                    cell: ({ at, lastBeatAt }) => duration(Math.max(0, at - lastBeatAt)),
-                  },
-                  { title: "When", class: "number", cell: ({ at }) => <When at={at} /> },
-                ]}
+                columns={EVICTION_COLUMNS}
               />
             </Card>
           </>
