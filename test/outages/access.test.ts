@@ -1,12 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import pg from "pg";
 import { afterAll, beforeAll, describe, test } from "vitest";
 import { task } from "watchbill";
 import { connectClient, startNode } from "../support/nodes.js";
 import { findPostgres, postgresUser, startPostgres } from "../support/postgres-server.mjs";
-import { queryPostgres } from "../support/stores.js";
+import { connectPostgres, queryPostgres } from "../support/stores.js";
 import { startPayments } from "./payments.js";
 import { refusalOf } from "./refusal.js";
 
@@ -71,9 +70,11 @@ describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a pa
     const { expect, onTestFinished } = context;
     const store = await newDatabase("peer", "grant create on database peer to peer");
     await startNode(store, {}, onTestFinished);
-    const frozen = new pg.Client({ connectionString: store.location, application_name: "watchbill frozen" });
+    const frozen = await connectPostgres(
+      { connectionString: store.location, application_name: "watchbill frozen" },
+      onTestFinished,
+    );
     const ended = new Promise((resolve) => frozen.on("error", resolve));
-    await frozen.connect();
     await frozen.query("begin; select 1");
     await store.query(`
       insert into watchbill.nodes (id, beat_at, joined_at, evicted, evicted_by, tag, host, pid, pooled, serves)

@@ -1,6 +1,6 @@
 import { describe, test } from "vitest";
 import { sql, task } from "watchbill";
-import { connectClient, gate, startNode } from "../support/nodes.js";
+import { connectClient, emptyItems, gate, startNode } from "../support/nodes.js";
 import { startProxy } from "../support/proxy.js";
 import { newStore, postgresUrl, queryPostgres } from "../support/stores.js";
 import { LEDGER, startPayments } from "./payments.js";
@@ -71,10 +71,7 @@ describe.skipIf(!postgresUrl).concurrent("connections to PostgreSQL", () => {
     const node = await startNode(store, { tasks: [hog, ping], gossip: false }, onTestFinished);
     const { id } = node;
     await startNode(store, { gossip: false }, onTestFinished);
-    const hogs = await node.enqueueMany(
-      hog,
-      Array.from({ length: 20 }, () => ({})),
-    );
+    const hogs = await node.enqueueMany(hog, emptyItems(20));
     await expect.poll(() => open).toBe(12);
 
     const beats = async () =>

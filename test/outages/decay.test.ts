@@ -1,10 +1,7 @@
-import pg from "pg";
 import { describe, test } from "vitest";
 import { task } from "watchbill";
-import { gate, startNode } from "../support/nodes.js";
-import { newStore, postgresUrl } from "../support/stores.js";
-
-const items = (count) => Array.from({ length: count }, () => ({}));
+import { emptyItems, gate, startNode } from "../support/nodes.js";
+import { connectPostgres, newStore, postgresUrl } from "../support/stores.js";
 
 // Costs are counted in rows and index entries, which a busy machine does not change.
 describe.skipIf(!postgresUrl).concurrent("the task table", () => {
@@ -24,7 +21,7 @@ describe.skipIf(!postgresUrl).concurrent("the task table", () => {
     const job = task("job", () => 1);
     const drain = async () => {
       const node = await startNode(store, { tasks: [job], gossip: false }, onTestFinished);
-      await Promise.all((await node.enqueueMany(job, items(200))).map(({ id }) => node.result(id)));
+      await Promise.all((await node.enqueueMany(job, emptyItems(200))).map(({ id }) => node.result(id)));
       await node.stop();
     };
     await drain();
@@ -58,13 +55,11 @@ describe.skipIf(!postgresUrl).concurrent("the task table", () => {
     const store = await newStore("postgres", onTestFinished);
     const job = task("job", { keep: { done: "1s" } }, () => 1);
     const node = await startNode(store, { tasks: [job] }, onTestFinished);
-    const report = new pg.Client(store.location);
-    await report.connect();
-    onTestFinished(() => report.end());
+    const report = await connectPostgres(store.location, onTestFinished);
     await report.query("begin isolation level repeatable read; select count(*) from watchbill.tasks");
     let done = 0;
     node.on("done", () => done++);
-    await node.enqueueMany(job, items(5000));
+    await node.enqueueMany(job, emptyItems(5000));
     await expect.poll(() => done).toBe(5000);
     await expect.poll(() => store.query("select id from watchbill.tasks limit 1"), { interval: 200 }).toEqual([]);
   });

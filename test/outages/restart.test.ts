@@ -6,7 +6,7 @@ import { describe, test } from "vitest";
 import { task } from "watchbill";
 import { gate } from "../support/nodes.js";
 import { findPostgres, startPostgres } from "../support/postgres-server.mjs";
-import { queryPostgres } from "../support/stores.js";
+import { postgresStore } from "../support/stores.js";
 import { pay, startPayments } from "./payments.js";
 
 /** Past the 10 s after which a lease expires, which is also the longest deadline of a call. */
@@ -26,7 +26,7 @@ describe.skipIf(!findPostgres())("a PostgreSQL that goes down", () => {
     const { expect, onTestFinished } = context;
     const server = await startPostgres({ fsync: "off" });
     onTestFinished(() => server.remove());
-    const store = { location: server.url, query: (text) => queryPostgres(server.url, text) };
+    const store = postgresStore(server.url);
     const [started, finish] = [gate(), gate()];
     const long = task("long", { retries: 0 }, async (_, run) => {
       started.open();

@@ -1,11 +1,10 @@
-import pg from "pg";
 import { describe, test } from "vitest";
 import { realClock } from "../../src/base/clock.js";
 import { realRandom } from "../../src/base/random.js";
 import { openDatabase } from "../../src/store/open.js";
 import { MIGRATIONS, type Migration, migrate } from "../../src/store/schema.js";
 import { connectClient, startNode } from "../support/nodes.js";
-import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+import { connectPostgres, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 import { startPayments } from "./payments.js";
 
 const TABLES = MIGRATIONS.flatMap(({ statements }) => statements("postgres")).flatMap(
@@ -78,9 +77,7 @@ describe.skipIf(!postgresUrl)("postgres", () => {
     const { expect, onTestFinished } = context;
     const store = await newStore("postgres", onTestFinished);
     const payments = await startPayments(store, context, { nodes: 1 });
-    const report = new pg.Client(store.location);
-    await report.connect();
-    onTestFinished(() => report.end());
+    const report = await connectPostgres(store.location, onTestFinished);
     await report.query("begin; select count(*) from watchbill.tasks");
     let gaveWay = 0;
     const upgraded = upgrade(store, [ADDITIVE], () => gaveWay++);

@@ -1,10 +1,10 @@
+import { isDeepStrictEqual } from "node:util";
 import { expect, test } from "vitest";
 import { ANY } from "watchbill";
 import { supervised } from "watchbill/supervision";
-import { encodeTuple } from "../../src/space/tuple.js";
 import { writeTuple } from "../../src/store/operations/tuples.js";
 import { aborted, connectClient, nodeOnNewStore, startNode } from "../support/nodes.js";
-import { openStore } from "../support/open-store.js";
+import { newTuple, openStore } from "../support/open-store.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {
@@ -25,11 +25,7 @@ onBothStores((kind) => {
     for (const tuple of tuples) await space.write(tuple);
     await client.space("elsewhere").write(["a", 1]);
     const found = async (pattern) =>
-      (await space.readAll(pattern)).map((tuple) =>
-        tuples.findIndex(
-          (other) => expect.objectContaining(other).asymmetricMatch(tuple) && other.length === tuple.length,
-        ),
-      );
+      (await space.readAll(pattern)).map((tuple) => tuples.findIndex((other) => isDeepStrictEqual(other, tuple)));
     expect(await found(["a", 1])).toEqual([0, 0]);
     expect(await found(["a", null])).toEqual([2]);
     expect(await found([ANY, 1])).toEqual([0, 3, 0]);
@@ -125,16 +121,7 @@ onBothStores((kind) => {
     const place = await newStore(kind);
     const { database } = openStore(place.location);
     const rooms = new Map();
-    const write = (id) =>
-      database.run(
-        () =>
-          writeTuple(
-            { id, space: "default", ...encodeTuple("default", [id]), ttlMs: undefined, replace: undefined },
-            rooms,
-            2,
-          ),
-        { lane: "client", access: "write" },
-      );
+    const write = (id) => database.run(() => writeTuple(newTuple(id), rooms, 2), { lane: "client", access: "write" });
     for (const id of ["a", "a", "b"]) await write(id);
     await expect(write("c")).rejects.toMatchObject({ code: "SPACE_FULL" });
     expect(await connectClient(place).space().readAll([ANY])).toEqual([["a"], ["b"]]);

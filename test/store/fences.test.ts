@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
-import { encodeTuple, patternKeys } from "../../src/space/tuple.js";
+import { patternKeys } from "../../src/space/tuple.js";
 import { sql, toQuery, toWrite } from "../../src/store/statements.js";
-import { newTask, openStore, stepRecord } from "../support/open-store.js";
+import { newTask, newTuple, openStore, stepRecord } from "../support/open-store.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 const signal = new AbortController().signal;
@@ -56,13 +56,7 @@ onBothStores((kind) => {
     const opened = openStore(place.location);
     await Promise.all([opened.join("a"), opened.join("b")]);
     await place.query("create table ledger (n integer)");
-    await opened.store.writeTuple({
-      id: "go",
-      space: "default",
-      ...encodeTuple("default", ["go"]),
-      ttlMs: undefined,
-      replace: undefined,
-    });
+    await opened.store.writeTuple(newTuple("go"));
     await opened.enqueue("t");
     const [task] = await opened.claim("a");
     const everything = () =>

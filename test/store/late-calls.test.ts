@@ -1,19 +1,13 @@
 // A call that has timed out may still commit: its last packet, or its commit, can be on its way.
 import pg from "pg";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { encodeTuple, patternKeys } from "../../src/space/tuple.js";
+import { describe, expect, test } from "vitest";
+import { patternKeys } from "../../src/space/tuple.js";
 import { lendTuple, writeTuple } from "../../src/store/operations/tuples.js";
-import { openStore } from "../support/open-store.js";
-import { newStore, postgresUrl } from "../support/stores.js";
+import { newTuple, openStore } from "../support/open-store.js";
+import { connectPostgres, lockWaiters, newStore, postgresUrl } from "../support/stores.js";
 
 describe.skipIf(!postgresUrl)("while the commit of a first try is under way", () => {
-  const coin = (id) => ({
-    id,
-    space: "default",
-    ...encodeTuple("default", ["coin"]),
-    ttlMs: undefined,
-    replace: undefined,
-  });
+  const coin = (id) => newTuple(id, ["coin"]);
   const pattern = patternKeys("default", ["coin"]);
   const request = { loan: "loan", pattern, term: { holdMs: 60_000 } };
 
@@ -22,16 +16,13 @@ describe.skipIf(!postgresUrl)("while the commit of a first try is under way", ()
     const place = await newStore("postgres");
     const { database, store } = openStore(place.location);
     for (const id of ["a", "b"]) await store.writeTuple(coin(id));
-    const slow = new pg.Client(place.location);
+    const slow = await connectPostgres(place.location);
     slow.setTypeParser(pg.types.builtins.INT8, Number);
-    await slow.connect();
-    onTestFinished(() => slow.end());
     await slow.query("begin");
     await database.runInside(slow, firstTry);
     let hasEnded = false;
     const second = secondTry(store).finally(() => (hasEnded = true));
-    const waiters = "select 1 from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'";
-    await expect.poll(async () => hasEnded || (await place.query(waiters)).length > 0).toBe(true);
+    await expect.poll(async () => hasEnded || (await lockWaiters(place)) > 0).toBe(true);
     await Promise.all([slow.query("commit"), second]);
     return (await store.readTuples(pattern, 10)).length;
   }

@@ -1,9 +1,8 @@
-import pg from "pg";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { PLAIN, takeNext } from "../../src/store/operations/claim.js";
 import { writeSteps } from "../../src/store/operations/steps.js";
 import { openStore, stepRecord } from "../support/open-store.js";
-import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+import { connectPostgres, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
 onBothStores((kind) => {
   async function fleet() {
@@ -112,10 +111,7 @@ onBothStores((kind) => {
 
 describe.skipIf(!postgresUrl)("postgres, with a statement left uncommitted", () => {
   async function inFlight(location, query, name = "frozen") {
-    const client = new pg.Client({ connectionString: location, application_name: name });
-    client.on("error", () => {});
-    await client.connect();
-    onTestFinished(() => client.end());
+    const client = await connectPostgres({ connectionString: location, application_name: name });
     await client.query("begin");
     await client.query(query.render("postgres"));
     return client;

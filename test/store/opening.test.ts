@@ -34,7 +34,7 @@ onBothStores((kind) => {
     await store.query("insert into watchbill.migrations values (3, 0, 0)");
     await expect(connectClient(store).counts()).rejects.toMatchObject({
       code: "STORE_TOO_NEW",
-      message: /format 3.*Upgrade/,
+      message: expect.stringMatching(/format 3.*Upgrade/),
     });
     await expect(start({ store: store.location })).rejects.toMatchObject({ code: "STORE_TOO_NEW" });
   });
@@ -57,7 +57,7 @@ test("a file that is no database is named, and left as it is", async () => {
   writeFileSync(location, "x".repeat(5000));
   await expect(connectClient({ location }).counts()).rejects.toMatchObject({
     code: "STORE_REFUSED",
-    message: /notes\.txt.*not a database/,
+    message: expect.stringMatching(/notes\.txt.*not a database/),
   });
   expect(readFileSync(location, "utf8")).toBe("x".repeat(5000));
 });

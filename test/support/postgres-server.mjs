@@ -52,6 +52,8 @@ export async function startPostgres(settings = {}) {
     url: `postgres://postgres@127.0.0.1:${port}/postgres`,
     port,
     folder,
+    /** Runs one of PostgreSQL's programs, as the server's user. */
+    tool,
     start: () => tool("pg_ctl", "-D", data, "-l", join(folder, "log"), "-o", flags.join(" "), "-w", "start"),
     stop: (mode = "immediate") => tool("pg_ctl", "-D", data, "-m", mode, "-w", "stop"),
     async remove() {

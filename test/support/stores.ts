@@ -53,7 +53,7 @@ export interface TestStore {
   query(text: string): Promise<Record<string, unknown>[]>;
 }
 
-export function sqliteStore(location: string): TestStore {
+function sqliteStore(location: string): TestStore {
   const query = async (text) => {
     const database = new Sqlite(location, { timeout: 20_000 });
     try {

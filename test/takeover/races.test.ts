@@ -1,11 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
 import { ANY } from "watchbill";
-import { connectClient } from "../support/nodes.js";
+import { connectClient, times } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 import { startWorker } from "../support/workers.js";
 
 const PATIENT = { timeout: 150_000, interval: 100 };
-const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 
 onBothStores((kind) => {
   test("processes that race thousands of times, one of them killed, keep every limit and every key's order", {

@@ -1,12 +1,9 @@
 import { execFile } from "node:child_process";
-import { setTimeout as pause } from "node:timers/promises";
 import { promisify } from "node:util";
-import { describe, expect, test } from "vitest";
-import { RetryAfterError, singleton, task } from "watchbill";
-import { degradation } from "watchbill/resilience";
+import { expect, test } from "vitest";
+import { RetryAfterError, task } from "watchbill";
 import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
-import { startProxy } from "../support/proxy.js";
-import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+import { newStore, onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {
   test("a stop claims no more, records what ends within the grace, and hands the rest back at no cost", async () => {
@@ -74,32 +71,6 @@ onBothStores((kind) => {
     expect(await store.query("select distinct attempts from watchbill.tasks")).toEqual([{ attempts: 1 }]);
   });
 
-  test("a singleton that throws is started again under a new fence, and passes on at a stop", async () => {
-    const starts: string[] = [];
-    const service = (node) =>
-      singleton("one", async ({ signal, fence }) => {
-        if (starts.push(`${node} ${fence}`) < 3) throw new Error("not yet");
-        await aborted(signal);
-      });
-    const { node, store } = await nodeOnNewStore(kind, { singletons: [service("a")] });
-    await expect.poll(() => starts).toEqual(["a 1", "a 2", "a 3"]);
-    await startNode(store, { singletons: [service("b")] });
-    await node.stop();
-    await expect.poll(() => starts.at(-1)).toMatch(/^b/);
-  });
-
-  test("a node in maintenance passes its singleton on", async () => {
-    const level = degradation();
-    const running = new Set();
-    const service = (node) =>
-      singleton("one", ({ signal }) => running.add(node) && aborted(signal).then(() => running.delete(node)));
-    const { store } = await nodeOnNewStore(kind, { singletons: [service("a")], degradation: level });
-    await expect.poll(() => [...running]).toEqual(["a"]);
-    await startNode(store, { singletons: [service("b")] });
-    level.set("maintenance");
-    await expect.poll(() => [...running]).toEqual(["b"]);
-  });
-
   test("nodes find each other with no set-up, and `node.cluster` works across the threads", async () => {
     const { node, store } = await nodeOnNewStore(kind, { tasks: [task("job", () => {})] });
     const other = await startNode(store);
@@ -111,24 +82,5 @@ onBothStores((kind) => {
       .toMatchObject({ status: "alive", state: { role: "web", "watchbill:node": { tasks: ["job"], slots: 24 } } });
     node.cluster.broadcast("news", new Date(1));
     await expect.poll(() => heard).toEqual([new Date(1)]);
-  });
-});
-
-describe.skipIf(!postgresUrl)("postgres", () => {
-  test("a singleton whose beats were held up stands down, and starts again with its full time once they resume", async () => {
-    const store = await newStore("postgres");
-    const proxy = await startProxy(store.location);
-    const log: string[] = [];
-    const service = singleton("one", async ({ signal, fence }) => {
-      log.push(`start ${fence}`);
-      log.push(((await aborted(signal)) as { code: string }).code);
-    });
-    await startNode(proxy, { singletons: [service] });
-    await expect.poll(() => log).toEqual(["start 1"]);
-    proxy.cut();
-    await expect.poll(() => log).toEqual(["start 1", "LEASE_LOST"]);
-    await pause(500);
-    proxy.restore();
-    await expect.poll(() => log).toEqual(["start 1", "LEASE_LOST", "start 2"]);
   });
 });

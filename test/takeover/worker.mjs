@@ -18,7 +18,6 @@ void told("step back").then(() => (skew -= 3_600_000));
 const tasks = [
   task("hold", async (_, run) => {
     await run.step("first", () => say("first"));
-    run.signal.addEventListener("abort", () => say("aborted", { code: run.signal.reason.code }));
     say("holding", { attempt: run.attempt, fence: run.fence });
     await mayGoOn;
     await run
@@ -42,7 +41,6 @@ const tasks = [
     block(ms);
   }),
   task("hang", { timeout: "1s" }, (_, run) => {
-    say("hanging");
     if (run.attempt === 1) block(8000);
     return run.attempt;
   }),
@@ -75,7 +73,7 @@ const leader = singleton("leader", async ({ signal, fence, transaction }) => {
 });
 
 const node = await start({ ...options, tasks, singletons: primary ? [leader] : [], logger: false });
-for (const event of ["takeover", "evicted", "joined", "dead"]) node.on(event, (facts) => say(event, facts));
+for (const event of ["takeover", "evicted", "joined"]) node.on(event, (facts) => say(event, facts));
 node.cluster.on("member", ({ name, status }) => say(`${name} ${status}`));
 for (const { name, status } of node.cluster.members()) say(`${name} ${status}`);
 void told("stop").then(async () => {

@@ -4,11 +4,10 @@ import * as v from "valibot";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { task } from "watchbill";
 import { z } from "zod";
-import { connectClient, gate, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
-import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
+import { connectClient, emptyItems, gate, nodeOnNewStore, startNode, times, untilState } from "../support/nodes.js";
+import { connectPostgres, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
 const job = task("job");
-const times = (length, make) => Array.from({ length }, (_, index) => make(index));
 
 onBothStores((kind) => {
   test("an id makes one task, however many ask at once", async () => {
@@ -68,10 +67,7 @@ onBothStores((kind) => {
     const client = connectClient(store);
     const order: unknown[] = [];
     const [bulk, rare] = ["bulk", "rare"].map((name) => task(name, () => void order.push(name)));
-    await client.enqueueMany(
-      bulk,
-      times(500, () => ({})),
-    );
+    await client.enqueueMany(bulk, emptyItems(500));
     await client.enqueue(rare);
     await startNode(store, { tasks: [bulk, rare], slots: 1 });
     await expect.poll(() => order).toContain("rare");
@@ -143,7 +139,7 @@ onBothStores((kind) => {
     expect(await node.result((await node.enqueue(lazy, "abc")).id)).toBe(3);
     await expect(node.enqueue(doubled, { n: "2" } as never)).rejects.toMatchObject({
       code: "INVALID_INPUT",
-      message: /input\.n: /,
+      message: expect.stringMatching(/input\.n: /),
     });
     const unchecked = await connectClient(store).enqueue("doubled", { n: "2" });
     expect(await untilState(node, unchecked.id, "dead")).toMatchObject({
@@ -194,18 +190,10 @@ onBothStores((kind) => {
     const store = await newStore(kind);
     const client = connectClient(store);
     const small = task("small", { maxWaiting: 20 });
-    await client.enqueueMany(
-      job,
-      times(100, () => ({})),
-    );
+    await client.enqueueMany(job, emptyItems(100));
     await client.enqueue(small);
     await store.query("delete from watchbill.tasks");
-    await expect(
-      client.enqueueMany(
-        small,
-        times(21, () => ({})),
-      ),
-    ).rejects.toMatchObject({ code: "QUEUE_FULL" });
+    await expect(client.enqueueMany(small, emptyItems(21))).rejects.toMatchObject({ code: "QUEUE_FULL" });
   });
 
   test("a delayed task that is cancelled and retried keeps its time", async () => {
@@ -287,9 +275,7 @@ describe("in a better-sqlite3 transaction", () => {
 describe.skipIf(!postgresUrl)("in a pg transaction", () => {
   async function setUp() {
     const store = await newStore("postgres");
-    const tx = new pg.Client(store.location);
-    await tx.connect();
-    onTestFinished(() => tx.end());
+    const tx = await connectPostgres(store.location);
     return { store, tx, client: connectClient(store) };
   }
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { PermanentError, RetryAfterError, task } from "watchbill";
 import { degradation } from "watchbill/resilience";
-import { connectClient, gate, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
+import { connectClient, gate, nodeOnNewStore, startNode, times, untilState } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 const key = (input: string) => input[0];
@@ -76,9 +76,7 @@ onBothStores((kind) => {
     const { node, store } = await nodeOnNewStore(kind, { tasks: [shared] });
     await node.enqueueMany(
       shared,
-      Array.from({ length: 6000 }, (_, index) =>
-        index % 2 ? { input: "a" } : { input: String.fromCharCode(200 + index), delay: "1d" },
-      ),
+      times(6000, (index) => (index % 2 ? { input: "a" } : { input: String.fromCharCode(200 + index), delay: "1d" })),
     );
     await node.result((await node.enqueue(shared, "b")).id);
     // Claims look only at open lanes, and none is left.
@@ -99,7 +97,7 @@ onBothStores((kind) => {
     await startNode(store, { tasks: [throttled] });
     await node.enqueueMany(
       throttled,
-      Array.from({ length: 24 }, (_, index) => ({ input: index < 16 ? "a" : "b" })),
+      times(24, (index) => ({ input: index < 16 ? "a" : "b" })),
     );
     await expect.poll(async () => (await node.counts()).done).toBe(24);
     const { tasks } = await node.list();
@@ -177,7 +175,7 @@ onBothStores((kind) => {
     const { node } = await nodeOnNewStore(kind, { tasks: [fragile] });
     await node.enqueueMany(
       "unserved",
-      Array.from({ length: 2500 }, (_, input) => ({ input })),
+      times(2500, (input) => ({ input })),
     );
     await node.enqueueMany(fragile, items("a1", "a2", "b1"));
     await expect.poll(() => mourned.toSorted()).toEqual(["a1 a1 broken", "a2 a2 broken", "b1 b1 broken"]);
@@ -193,7 +191,7 @@ onBothStores((kind) => {
       inputs.push(...page.tasks.map(({ input }) => input));
       cursor = page.cursor;
     } while (cursor);
-    expect(inputs).toEqual(Array.from({ length: 2500 }, (_, index) => 2499 - index));
+    expect(inputs).toEqual(times(2500, (index) => 2499 - index));
   });
 
   test("a degraded node sheds what is marked, and in maintenance claims and writes nothing", async () => {

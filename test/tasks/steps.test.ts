@@ -81,7 +81,10 @@ onBothStores((kind) => {
       attempts: 1,
       error: { name: "PermanentError", message: "card expired", code: "E42", step: "second" },
     });
-    await expect(node.result(id)).rejects.toMatchObject({ code: "TASK_DEAD", message: /step "second": card expired/ });
+    await expect(node.result(id)).rejects.toMatchObject({
+      code: "TASK_DEAD",
+      message: expect.stringMatching(/step "second": card expired/),
+    });
     isMended = true;
     expect([await node.retry(id), await node.retry("nobody")]).toEqual([true, false]);
     expect(await node.result(id)).toBe("ok");
@@ -171,7 +174,11 @@ onBothStores((kind) => {
     ],
   ])("%s is not retried", async (code, message, handler) => {
     const { info } = await runOnce(task("t", (_, run) => handler(run)));
-    expect(info).toMatchObject({ state: "dead", attempts: 1, error: { code, message } });
+    expect(info).toMatchObject({
+      state: "dead",
+      attempts: 1,
+      error: { code, message: expect.stringMatching(message) },
+    });
   });
 
   test("when one of several parallel steps fails for good, the others still record", async () => {
@@ -257,7 +264,7 @@ onBothStores((kind) => {
     expect(await upgraded.result("reordered")).toEqual(["new", "b", "a"]);
     expect((await untilState(upgraded, "changed", "dead")).error).toMatchObject({
       code: "STEP_MISMATCH",
-      message: /recorded by `run.step`/,
+      message: expect.stringMatching(/recorded by `run.step`/),
     });
     expect(calls).toEqual(["new"]);
   });

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { task } from "watchbill";
 import { testNode } from "watchbill/testing";
+import { emptyItems } from "../support/nodes.js";
 
 test("retries back off exponentially, with jitter, up to the cap", async () => {
   const tries: number[] = [];
@@ -77,10 +78,7 @@ test("a throttle lets a burst through, and then only as starts leave its window"
   const doneAfter = async (duration) => node.advance(duration).then(async () => (await node.counts()).done);
   await node.enqueue(job);
   await node.advance("30s");
-  const waiting = await node.enqueueMany(
-    job,
-    Array.from({ length: 9 }, () => ({})),
-  );
+  const waiting = await node.enqueueMany(job, emptyItems(9));
   expect([await doneAfter("29s"), await doneAfter("2s"), await doneAfter("30s"), await doneAfter("30s")]).toEqual([
     3, 4, 6, 7,
   ]);

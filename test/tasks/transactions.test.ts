@@ -52,7 +52,10 @@ onBothStores((kind) => {
     );
     await expect.poll(() => node.counts()).toMatchObject({ done: 3, dead: 1 });
     expect(await ledger()).toEqual([1, 1, 2, 2, 4, 4]);
-    expect((await node.get("w-3"))?.error).toMatchObject({ step: "w", message: /check constraint/i });
+    expect((await node.get("w-3"))?.error).toMatchObject({
+      step: "w",
+      message: expect.stringMatching(/check constraint/i),
+    });
   });
 
   test.each([

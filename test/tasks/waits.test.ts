@@ -2,7 +2,16 @@ import { setTimeout as pause } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { ANY, PermanentError, task } from "watchbill";
 import { z } from "zod";
-import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
+import {
+  aborted,
+  connectClient,
+  gate,
+  historyKinds,
+  nodeOnNewStore,
+  startNode,
+  times,
+  untilState,
+} from "../support/nodes.js";
 import { onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {
@@ -166,7 +175,7 @@ onBothStores((kind) => {
     const client = await startNode(store, { tasks: [racer, child], slots: 50 });
     await node.enqueueMany(
       racer,
-      Array.from({ length: 300 }, (_, input) => ({ input })),
+      times(300, (input) => ({ input })),
     );
     await expect.poll(() => node.counts(), { timeout: 60_000, interval: 200 }).toMatchObject({ done: 900 });
   });

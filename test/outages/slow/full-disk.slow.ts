@@ -4,7 +4,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { describe, test } from "vitest";
 import { postgresUser, startPostgres } from "../../support/postgres-server.mjs";
-import { queryPostgres, tempFolder } from "../../support/stores.js";
+import { postgresStore, queryPostgres, tempFolder } from "../../support/stores.js";
 import { startPayments } from "../payments.js";
 
 function smallDisk(megabytes, onTestFinished) {
@@ -60,8 +60,7 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)("a ful
     chownSync(space, uid, gid);
     await queryPostgres(server.url, `create tablespace small location '${space}'`);
     await queryPostgres(server.url, "create database shop tablespace small");
-    const location = server.url.replace(/postgres$/, "shop");
-    const store = { location, query: (text) => queryPostgres(location, text) };
+    const store = postgresStore(server.url.replace(/postgres$/, "shop"));
     await fillAndFree(disk, store, context, /unavailable: .*No space left on device/);
   });
 
@@ -75,7 +74,7 @@ describe.skipIf(process.platform !== "linux" || process.getuid?.() !== 0)("a ful
     execFileSync("mv", [join(data, "pg_wal"), disk.folder]);
     execFileSync("ln", ["-s", join(disk.folder, "pg_wal"), data]);
     await server.start();
-    const store = { location: server.url, query: (text) => queryPostgres(server.url, text) };
+    const store = postgresStore(server.url);
     const payments = await startPayments(store, context, { everyMs: 10 });
 
     disk.fill();

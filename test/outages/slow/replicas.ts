@@ -3,8 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { findPostgres, freePort, postgresUser, startPostgres } from "../../support/postgres-server.mjs";
-import { queryPostgres } from "../../support/stores.js";
+import { freePort, startPostgres } from "../../support/postgres-server.mjs";
+import { postgresStore } from "../../support/stores.js";
 
 const run = promisify(execFile);
 
@@ -12,15 +12,13 @@ const run = promisify(execFile);
 export async function startReplicas({ expect, onTestFinished }) {
   const primary = await startPostgres({ fsync: "off", wal_keep_size: "256MB", dynamic_shared_memory_type: "mmap" });
   onTestFinished(() => primary.remove());
-  const user = await postgresUser();
-  const tool = (name, ...args) => run(join(findPostgres(), name), args, { ...user, cwd: primary.folder });
-  const queryOn = (url) => (text) => queryPostgres(url, text);
-  await queryPostgres(primary.url, "alter system set synchronous_standby_names = 'ANY 1 (a, b, c)'");
+  const { tool } = primary;
+  const { query } = postgresStore(primary.url);
+  await query("alter system set synchronous_standby_names = 'ANY 1 (a, b, c)'");
 
   async function startStandby(name) {
     const [data, port] = [join(primary.folder, name), await freePort()];
-    const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
-    const query = queryOn(url);
+    const { query } = postgresStore(`postgres://postgres@127.0.0.1:${port}/postgres`);
     const source = (upstream) => `host=127.0.0.1 port=${upstream.port} user=postgres application_name=${name}`;
     const flags = `-p ${port} -k ${data} -h 127.0.0.1 -c max_connections=400 -c fsync=off -c wal_keep_size=256MB`;
     const standby = {
@@ -44,7 +42,6 @@ export async function startReplicas({ expect, onTestFinished }) {
   }
 
   const standbys = [await startStandby("b"), await startStandby("c")] as const;
-  const query = queryOn(primary.url);
   await query("select pg_reload_conf()");
   await expect.poll(() => query("select from pg_stat_replication where sync_state = 'quorum'")).toHaveLength(2);
 
