@@ -9,7 +9,7 @@ import { findPostgres, startPostgres } from "../test/support/postgres-server.mjs
 import { NETWORK_FAULTS, PROCESS_FAULTS, rounds } from "./faults.mjs";
 import { addMachine, buildNetwork, STORE, SUBNET } from "./network.mjs";
 import { report } from "./report.mjs";
-import { Worker } from "./workers.mjs";
+import { WorkerHandle } from "./worker-handle.mjs";
 
 const WORKERS = 5;
 /** A storm leaves one worker alone. */
@@ -70,7 +70,7 @@ class Run {
     for (let index = 0; index < WORKERS; index++) {
       const name = `worker${index + 1}`;
       const machine = obstacle ? undefined : await addMachine(name, index);
-      this.#workers.push(new Worker({ name, machine, store, folder, observed: this.#observed }));
+      this.#workers.push(new WorkerHandle({ name, machine, store, folder, observed: this.#observed }));
     }
     await Promise.all(this.#workers.map((worker) => worker.start()));
   }

@@ -8,8 +8,8 @@ import { fileURLToPath } from "node:url";
 const PATIENCE_MS = 60_000;
 const pathOf = (file) => fileURLToPath(new URL(file, import.meta.url));
 
-/** One machine's worker process, through all its restarts. What it reports goes into `observed`. */
-export class Worker {
+/** The harness's end of one machine's worker process, through all its restarts. What it reports goes into `observed`. */
+export class WorkerHandle {
   #options;
   #child;
   #exited;
