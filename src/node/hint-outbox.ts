@@ -3,7 +3,7 @@ import { EarliestTimer } from "../base/earliest-timer.js";
 import type { Hint } from "../store/contract.js";
 
 /** The least time between two broadcasts. That a task is done is less urgent, and far more frequent. */
-const GAP_MS = { usual: 25, done: 250 } as const;
+const GAP_MS = { usual: 25, done: 250, overheard: 400 } as const;
 
 /** Merges a node's hints for its peers. After a quiet spell the first goes out at once. */
 export class HintOutbox {
@@ -25,6 +25,13 @@ export class HintOutbox {
     if (known && urgency(known) >= urgency(hint)) return;
     this.#pending.set(key, hint);
     this.#timer.fireBy(this.#sentAt + (hint.kind === "done" ? GAP_MS.done : GAP_MS.usual));
+  }
+
+  /** A peer's "done" makes the whole fleet look, so ours waits until peers fall silent. One busy node speaks for all. */
+  overhear(hint: Hint): void {
+    if (hint.kind !== "done" || this.#pending.size > 1 || !this.#pending.has("done")) return;
+    this.#timer.cancel();
+    this.#timer.fireBy(this.#clock.now() + GAP_MS.overheard);
   }
 
   flush(): void {

@@ -139,6 +139,8 @@ export interface StoredStep {
 export interface StepRecord extends Omit<StoredStep, "wakeAt"> {
   readonly task: ClaimedTask;
   readonly wakeInMs?: number | undefined;
+  /** It is final, and the store has no earlier record of the step. Such a row is cheaper to write. */
+  readonly isFirstAndLast?: boolean;
   /** The user's statements, which commit with the record. */
   readonly writes?: readonly Query[];
 }

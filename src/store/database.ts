@@ -1,4 +1,5 @@
 import { WatchbillError } from "../base/errors.js";
+import type { Halt } from "../base/halt.js";
 import type { Hint } from "./contract.js";
 import type { Dialect, Operation, Query, Row } from "./query.js";
 import type { AdaptedTransaction } from "./user-transaction.js";
@@ -24,8 +25,8 @@ export interface UserTransaction {
 }
 
 export interface TransactionPlan<Value, Result> {
-  /** Aborting rolls back, without waiting for `body`. */
-  readonly signal: AbortSignal;
+  /** Rolls back, without waiting for `body`. */
+  readonly halt: Halt;
   readonly timeoutMs: number | undefined;
   body(transaction: UserTransaction): Value | PromiseLike<Value>;
   /** Runs last, in the same transaction. It is the fence: if it fails, nothing commits. */

@@ -44,10 +44,9 @@ export class Query<Result = Row> {
   /** The text is empty if the query does not apply to this dialect. */
   render(dialect: Dialect, values: unknown[] = []): Statement {
     let text = this.#strings[0] as string;
-    this.#values.forEach((value, index) => {
-      const sql = this.isUsers ? placeholder(dialect, value, values) : renderValue(dialect, value, values);
-      text += sql + this.#strings[index + 1];
-    });
+    const toSql = this.isUsers ? placeholder : renderValue;
+    for (let index = 0; index < this.#values.length; index++)
+      text += toSql(dialect, this.#values[index], values) + this.#strings[index + 1];
     return { text, values };
   }
 }

@@ -1,5 +1,5 @@
 import { WatchbillError } from "../base/errors.js";
-import type { EnqueueRequest, StepRecord, StoredStep } from "./contract.js";
+import type { EnqueueRequest, StepRecord } from "./contract.js";
 import type { Database, Lane, RunOptions, TransactionPlan } from "./database.js";
 import { browseTasks, browseTuples, countSpaces, readChildren } from "./operations/browse.js";
 import { countState, readRoll, tallyNames } from "./operations/census.js";
@@ -120,8 +120,8 @@ export function createStore(database: Database) {
     // Fenced
     recordSteps: group("engine", recordSteps),
     recordStepAlone: write("handler", recordStep),
-    recordTransaction: <Value>(plan: Unsealed<Value>, record: (value: Value) => StepRecord): Promise<StoredStep> =>
-      database.transaction({ ...plan, seal: (value) => recordStep(record(value)) }),
+    recordTransaction: <Value>({ halt, timeoutMs, body }: Unsealed<Value>, record: (value: Value) => StepRecord) =>
+      database.transaction({ halt, timeoutMs, body, seal: (value) => recordStep(record(value)) }),
     recordSpawn: write("client", (record: StepRecord, children: EnqueueRequest) =>
       spawn(record, children, rooms.for(children)),
     ),

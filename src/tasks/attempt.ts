@@ -1,6 +1,7 @@
 import type { Cancel } from "../base/clock.js";
 import { deferred } from "../base/deferred.js";
 import type { WatchbillError } from "../base/errors.js";
+import { Halt } from "../base/halt.js";
 import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { decodeValue, encodeValue } from "../base/values.js";
@@ -53,7 +54,7 @@ export class Attempt implements Pending {
   outcome!: Outcome;
   /** Why it was cut short. */
   reason: WatchbillError | undefined;
-  #controller: AbortController | undefined;
+  #halt: Halt | undefined;
   #journal: Journal | undefined;
   /** What the handler came to, kept until its steps are at rest. */
   #conclusion: Outcome | undefined;
@@ -74,10 +75,10 @@ export class Attempt implements Pending {
     return this.closedAt === undefined;
   }
 
-  get signal(): AbortSignal {
-    this.#controller ??= new AbortController();
-    if (this.reason) this.#controller.abort(this.reason);
-    return this.#controller.signal;
+  get halt(): Halt {
+    this.#halt ??= new Halt();
+    if (this.reason) this.#halt.halt(this.reason);
+    return this.#halt;
   }
 
   get journal(): Journal {
@@ -291,7 +292,7 @@ export class Attempt implements Pending {
     parts.closed(this);
     this.#freeSlot?.();
     this.#onClose?.();
-    if (reason) this.#controller?.abort(reason);
+    if (reason) this.#halt?.halt(reason);
     if (!outcome) return parts.settled(this, undefined);
     this.outcome = outcome;
     if (this.#progress) void this.#progress.saved.then(() => parts.recorder.finish(this));

@@ -72,8 +72,8 @@ export function doStep(attempt: Attempt, fn: (step: StepContext) => unknown, opt
     const call = (source: { readonly signal: AbortSignal }): Promise<unknown> =>
       insideStep.run({ attempt, name }, () => fn(lazyContext(attempt, name, source)));
     const value = await (timeoutMs
-      ? timeout(timeoutMs, { clock: access.clock }).execute(call, attempt.signal)
-      : call(attempt));
+      ? timeout(timeoutMs, { clock: access.clock }).execute(call, attempt.halt.signal)
+      : call(attempt.halt));
     const record = step.stamp({ status: "done", value: encodeValue(value, "result") });
     return step.save(() => recorder.record(record));
   });
@@ -99,7 +99,7 @@ export function doTransaction(attempt: Attempt, fn: (tx: Transaction) => unknown
     const record = (value: unknown) => step.stamp({ status: "done", value: encodeValue(value, "result") });
     const send = () =>
       transact(attempt.parts, inStep, (body) =>
-        access.store.recordTransaction({ signal: attempt.signal, timeoutMs, body }, record),
+        access.store.recordTransaction({ halt: attempt.halt, timeoutMs, body }, record),
       );
     return step.save(() => recorder.commit(attempt.task, step.name, send));
   });

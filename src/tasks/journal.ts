@@ -116,7 +116,9 @@ export class Journal {
         dropTicket();
         const position = this.#nextPosition++;
         if (isFinal({ status })) ticket = this.#turnstile.reserve(position);
-        return { task: this.#attempt.task, name, kind, status, value, failures, position, wakeInMs, writes };
+        const { task } = this.#attempt;
+        const isFirstAndLast = isFinal({ status }) && !this.#stored.has(name);
+        return { task, name, kind, status, value, failures, position, wakeInMs, writes, isFirstAndLast };
       },
       save: (send) => this.#save(name, send),
     } satisfies Step;

@@ -45,7 +45,7 @@ export class RunView implements Run {
   }
 
   get signal(): AbortSignal {
-    return this.#attempt.signal;
+    return this.#attempt.halt.signal;
   }
 
   get context(): Context {

@@ -1,10 +1,10 @@
 import { Alarm } from "../base/alarm.js";
 import { type Cancel, sleep } from "../base/clock.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
+import { Halt } from "../base/halt.js";
 import { ignore } from "../base/ignore.js";
 import { type Logger, withFields } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
-import { abandonOnAbort } from "../resilience/abandon.js";
 import { positiveMs } from "../resilience/policy.js";
 import type { StoreAccess } from "../store/access.js";
 import type { Term } from "../store/operations/singletons.js";
@@ -100,16 +100,16 @@ export class Standby {
 
   async #serve(term: Term, stopping: AbortSignal): Promise<void> {
     const { clock } = this.#parts.access;
-    const [standDown, overstay] = [new AbortController(), new AbortController()];
+    const [standDown, overstay] = [new Halt(), new Halt()];
     let cancelTimer: Cancel | undefined;
-    const end = (reason: unknown): void => {
-      if (standDown.signal.aborted) return;
+    const end = (reason: Error): void => {
+      if (standDown.reason) return;
       cancelTimer?.();
-      cancelTimer = clock.after(OVERSTAY_MS, () => overstay.abort());
-      standDown.abort(reason);
+      cancelTimer = clock.after(OVERSTAY_MS, () => overstay.halt(reason));
+      standDown.halt(reason);
     };
     const check = (): void => {
-      if (standDown.signal.aborted) return;
+      if (standDown.reason) return;
       if (this.#parts.owner() !== term.owner || this.#leaseLeftMs() <= 0) return end(leaseInDoubt(term));
       if (this.#parts.isReadOnly()) return end(inMaintenance());
       cancelTimer?.();
@@ -120,17 +120,14 @@ export class Standby {
     stopping.addEventListener("abort", stop);
     try {
       check();
-      if (standDown.signal.aborted || stopping.aborted) return;
-      await abandonOnAbort(
-        (async () => this.#singleton.run(this.#contextFor(term, standDown.signal, end)))(),
-        overstay.signal,
-      );
-      if (!standDown.signal.aborted) throw new Error("It returned before it was told to stop.");
+      if (standDown.reason || stopping.aborted) return;
+      await overstay.race((async () => this.#singleton.run(this.#contextFor(term, standDown, end)))());
+      if (!standDown.reason) throw new Error("It returned before it was told to stop.");
     } catch (error) {
       const fields = { singleton: this.name, fence: term.fence };
-      if (overstay.signal.aborted)
+      if (overstay.reason)
         this.#parts.logger.warn(fields, "A singleton ignores its signal. Only its fence stops it now.");
-      if (!standDown.signal.aborted)
+      if (!standDown.reason)
         throw new Error(`Singleton ${JSON.stringify(this.name)} ended: ${toErrorData(error).message}`, {
           cause: error,
         });
@@ -142,10 +139,10 @@ export class Standby {
     }
   }
 
-  #contextFor(term: Term, signal: AbortSignal, end: (reason: unknown) => void): SingletonContext {
+  #contextFor(term: Term, halt: Halt, end: (reason: Error) => void): SingletonContext {
     const { access, context, handlerLogger } = this.#parts;
     return {
-      signal,
+      signal: halt.signal,
       fence: term.fence,
       context,
       log: withFields(handlerLogger, { singleton: term.name, fence: term.fence }) as RunLog,
@@ -154,7 +151,7 @@ export class Standby {
         access.checkWrite();
         const timeoutMs = options.timeout === undefined ? undefined : positiveMs(options.timeout, "timeout");
         return (await transact(this.#parts, fn, (body) =>
-          access.store.singletonTransaction({ signal, timeoutMs, body }, term),
+          access.store.singletonTransaction({ halt, timeoutMs, body }, term),
         ).catch((error) => {
           // Beats may be fine all the same: a request of this node's own that came late begins a new term.
           if (hasCode(error, "LEASE_LOST") && error.details.fence === term.fence) end(error);

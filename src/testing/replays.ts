@@ -43,7 +43,7 @@ export class Replays {
 
   /** Says whether it did. It leaves a handler alone while another of its steps is under way, which would run twice. */
   restart(attempt: Attempt, step: string): boolean {
-    const handler = this.#handlers.get(attempt.signal);
+    const handler = this.#handlers.get(attempt.halt.signal);
     if (!handler || !attempt.isOpen || attempt.journal.activeStep !== undefined) return false;
     // A handler that names its steps differently on each pass would be replayed for ever.
     if (handler.cause !== undefined && !handler.asked.has(handler.cause)) return false;

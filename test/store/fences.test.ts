@@ -1,10 +1,11 @@
 import { describe, expect, test } from "vitest";
+import { Halt } from "../../src/base/halt.js";
 import { patternKeys } from "../../src/space/tuple.js";
 import { sql, toQuery, toWrite } from "../../src/store/statements.js";
 import { newTask, newTuple, openStore, stepRecord } from "../support/open-store.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
-const signal = new AbortController().signal;
+const halt = new Halt();
 const insert = sql`insert into ledger values (${1})`;
 const finish = async (store, outcome) => {
   if (!(await store.finish([outcome]))[0]) throw new Error("refused");
@@ -16,7 +17,7 @@ const WRITES = {
   "a step's failure": (store, task) => store.recordSteps([stepRecord(task, "s", { status: "retrying", wakeInMs: 5 })]),
   "a write": (store, task) => store.recordSteps([stepRecord(task, "s", { writes: [toWrite(insert)] })]),
   "a transaction": (store, task) =>
-    store.recordTransaction({ signal, timeoutMs: undefined, body: (tx) => tx.query(toQuery(insert)) }, () =>
+    store.recordTransaction({ halt, timeoutMs: undefined, body: (tx) => tx.query(toQuery(insert)) }, () =>
       stepRecord(task, "s"),
     ),
   "a spawn": (store, task) =>
@@ -127,7 +128,7 @@ onBothStores((kind) => {
     const { store, evict, place } = await heldTask();
     const write = (owner, fence) =>
       store.singletonTransaction(
-        { signal, timeoutMs: undefined, body: (tx) => tx.query(toQuery(insert)) },
+        { halt, timeoutMs: undefined, body: (tx) => tx.query(toQuery(insert)) },
         { name: "one", owner, fence },
       );
     expect(await store.acquireSingleton("one", "a")).toBe(1);

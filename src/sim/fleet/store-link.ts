@@ -1,4 +1,5 @@
 import type { Clock } from "../../base/clock.js";
+import { Halt } from "../../base/halt.js";
 import { ignore } from "../../base/ignore.js";
 import type { Hint } from "../../store/contract.js";
 import {
@@ -68,8 +69,8 @@ export class StoreLink implements Database {
 
   /** Once sent it cannot be called back, so only its fence can stop it. */
   async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
-    plan.signal.throwIfAborted();
-    const sent = { ...plan, signal: new AbortController().signal };
+    plan.halt.throwIfHalted();
+    const sent = { ...plan, halt: new Halt() };
     return this.#call({ lane: "handler", access: "write" }, () =>
       this.#world.store.transaction(this.#thread.pid, sent),
     );

@@ -36,12 +36,8 @@ export function isPaused(name: string | Query, key: string | Query = ""): Query 
 /** Claims tasks of names that have no limits. */
 export function* claim(request: ClaimRequest): Operation<Claim> {
   const { owner, wanted } = request;
-  const tasks: TakenRow[] = [];
-  for (const kind of request.suspects) {
-    if (tasks.length === 0) tasks.push(...(yield* takeNext(owner, kind, SUSPECT, 1)));
-  }
-  const foundSuspect = tasks.length > 0;
-  const slots = request.slots - tasks.length;
+  const suspect = yield* takeSuspect(request);
+  const slots = request.slots - suspect.length;
   const { shares, idle } = yield* shareOut(wanted, slots);
   const results = yield* andCommit([
     ...shares.map(({ kind, count }) => takeNext(owner, kind, PLAIN, count)),
@@ -50,16 +46,23 @@ export function* claim(request: ClaimRequest): Operation<Claim> {
     ),
   ]);
   const exhausted = shares.filter(({ count }, index) => (results[index] as TakenRow[]).length < count);
-  tasks.push(
-    ...results.slice(0, shares.length).flat().sort(inOrder),
-    ...results.slice(shares.length).flat().sort(inOrder),
-  );
+  const tasks = suspect.concat(merged(results.slice(0, shares.length)), merged(results.slice(shares.length)));
   return {
     tasks: yield* withSteps(owner, tasks),
-    foundSuspect,
+    foundSuspect: suspect.length > 0,
     exhausted: [...idle, ...exhausted.map(({ kind }) => kind.name)],
   };
 }
+
+function* takeSuspect({ owner, suspects }: ClaimRequest): Operation<TakenRow[]> {
+  for (const kind of suspects) {
+    const taken = yield* takeNext(owner, kind, SUSPECT, 1);
+    if (taken.length > 0) return taken;
+  }
+  return [];
+}
+
+const merged = (lists: readonly TakenRow[][]): TakenRow[] => lists.flat().sort(inOrder);
 
 export const inOrder = (a: TakenRow, b: TakenRow): number => (a.rank ?? 0) - (b.rank ?? 0) || a.seq - b.seq;
 

@@ -22,46 +22,43 @@ export const STILL_HELD = q`t.seq ${isKey(q`r.task`)} and t.owner = r.holder and
 export const HOLD_COLUMNS = { task: "int", holder: "text", held: "int" } as const;
 export const holdRow = ({ seq, owner, fence }: Hold) => ({ task: seq, holder: owner, held: fence });
 
+const RECORD_COLUMNS = {
+  ...HOLD_COLUMNS,
+  name: "text",
+  kind: "text",
+  status: "text",
+  value: "text",
+  failures: "int",
+  position: "int",
+  wakeInMs: "int",
+} as const;
+
+function recordRow({ task, name, kind, status, value, failures, position, wakeInMs }: StepRecord) {
+  const { seq, owner, fence } = task;
+  return { task: seq, holder: owner, held: fence, name, kind, status, value, failures, position, wakeInMs };
+}
+
+const REPLACE_UNLESS_FINAL = q`
+  on conflict (task, name) do update
+  set status = excluded.status, value = excluded.value, failures = excluded.failures, position = excluded.position,
+    node = excluded.node, at = excluded.at, wake_at = excluded.wake_at,
+    fence = case when s.status in ('done', 'failed') then null else excluded.fence end`;
+
 /**
- * The fence of every step. It locks the task's row; if the hold is stale, or the step has its outcome already, it
- * puts null into `fence`. That breaks a constraint, so the commit that travels in the same round trip cannot succeed.
+ * The fence of every step. It locks the task's row. A stale hold puts null into `fence`, and so does a step that has
+ * its outcome already, unless the key refuses it first. Either breaks a constraint, so the commit that travels in the
+ * same round trip cannot succeed.
  */
 export function writeSteps(records: readonly StepRecord[]): Optional[] {
-  const rows = records.map(({ task, name, kind, status, value, failures, position, wakeInMs }) => {
-    return {
-      task: task.seq,
-      holder: task.owner,
-      held: task.fence,
-      name,
-      kind,
-      status,
-      value,
-      failures,
-      position,
-      wakeInMs,
-    };
-  });
-  const batch = table(rows, {
-    ...HOLD_COLUMNS,
-    name: "text",
-    kind: "text",
-    status: "text",
-    value: "text",
-    failures: "int",
-    position: "int",
-    wakeInMs: "int",
-  });
+  const areNew = records.every((record) => record.isFirstAndLast);
   // A step that ends shows that the task is not what brings nodes down.
   const cleared = records.filter(({ task, status }) => task.crashes > 0 && status === "done");
   return [
     q`insert into watchbill.steps as s (task, name, kind, status, value, failures, position, node, at, wake_at, fence)
-      select r.task, r.name, r.kind, r.status, r.value, r.failures, r.position, r.holder, ${NOW}, ${NOW} + r.wake_in_ms,
+      select r.task, r.name, r.kind, r.status, r.value, r.failures, r.position, r.holder, ${NOW},
+        ${areNew ? null : q`${NOW} + r.wake_in_ms`},
         (select t.fence from watchbill.tasks t where t.seq = r.task and t.owner = r.holder and t.fence = r.held for update)
-      from ${batch} r where true
-      on conflict (task, name) do update
-      set status = excluded.status, value = excluded.value, failures = excluded.failures, position = excluded.position,
-        node = excluded.node, at = excluded.at, wake_at = excluded.wake_at,
-        fence = case when s.status in ('done', 'failed') then null else excluded.fence end`,
+      from ${table(records.map(recordRow), RECORD_COLUMNS)} r where true ${areNew ? q`` : REPLACE_UNLESS_FINAL}`,
     cleared.length > 0 &&
       q`update watchbill.tasks set crashes = 0 where seq ${isIn(cleared.map(({ task }) => task.seq))}`,
   ];

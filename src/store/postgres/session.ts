@@ -95,17 +95,12 @@ export class Session {
     const places = queries.map((query) => {
       const { text, values } = query.render("postgres");
       if (text === "") return -1;
-      const bound = { text, values: values.map((value) => this.#toWire(value)) };
-      if (query.isUsers) return statements.push(bound) - 1;
+      const bound = values.map((value) => this.#toWire(value));
+      if (query.isUsers) return statements.push({ text, values: bound }) - 1;
       if (!this.#prefaced) statements.push(this.#own(preface));
       this.#prefaced = true;
-      return (
-        statements.push({
-          ...bound,
-          name: keepsPlans ? this.#connection.nameFor(text) : undefined,
-          columnOf: ownColumn,
-        }) - 1
-      );
+      const name = keepsPlans ? this.#connection.nameFor(text) : undefined;
+      return statements.push({ text, values: bound, name, columnOf: ownColumn }) - 1;
     });
     if (commits) statements.push(this.#own("commit"));
     try {

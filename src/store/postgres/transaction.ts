@@ -1,8 +1,7 @@
 import type { Clock } from "../../base/clock.js";
-import { deferred } from "../../base/deferred.js";
 import { hasCode } from "../../base/errors.js";
+import { Halt } from "../../base/halt.js";
 import { ignore } from "../../base/ignore.js";
-import { onAbort } from "../../resilience/on-abort.js";
 import type { TransactionPlan } from "../database.js";
 import type { Row } from "../query.js";
 import { refuseTransactionControl } from "../statements.js";
@@ -45,11 +44,11 @@ export async function runTransaction<Value, Result>(
   parts: TransactionParts,
 ): Promise<Result> {
   const { session, connection, location } = parts;
-  plan.signal.throwIfAborted();
+  plan.halt.throwIfHalted();
   try {
     return await session.run(plan.seal(await runBody(plan, parts)));
   } catch (error) {
-    plan.signal.throwIfAborted();
+    plan.halt.throwIfHalted();
     const { broken } = connection;
     if (sqlState(broken) === "25P03" || hasCode(broken, "TIMEOUT")) throw transactionTimeout(idleMsOf(plan));
     const trouble = broken ?? findPassing(error);
@@ -63,11 +62,11 @@ async function runBody<Value>(
 ): Promise<Value> {
   let open = true;
   // The driver takes one query at a time.
-  let queue: Promise<unknown> = Promise.resolve();
+  let queue: Promise<unknown> | undefined;
   const execute = async (text: string, values: unknown[]): Promise<Row[]> => {
     if (!open) throw transactionClosed();
     refuseTransactionControl(text);
-    const rows = queue.then(() => session.query(text, values));
+    const rows = queue ? queue.then(() => session.query(text, values)) : session.query(text, values);
     queue = rows.catch(ignore);
     return rows;
   };
@@ -84,19 +83,15 @@ async function runBody<Value>(
     }
   };
 
-  const outcome = deferred<Value>();
-  const cutShort = (reason: unknown): void => {
-    // A statement may be running, and only closing the connection rolls back without waiting for it.
-    connection.destroy(reason as Error);
-    outcome.reject(reason);
-  };
-  const { signal, timeoutMs } = plan;
-  const stopListening = onAbort(signal, () => cutShort(signal.reason));
+  const cutShort = new Halt();
+  // A statement may be running, and only closing the connection rolls back without waiting for it.
+  cutShort.on((reason) => connection.destroy(reason));
+  const { halt, timeoutMs } = plan;
+  const stopListening = halt.on((reason) => cutShort.halt(reason));
   const cancelTimer =
-    timeoutMs === undefined ? undefined : clock.after(timeoutMs, () => cutShort(transactionTimeout(timeoutMs)));
-  body().then(outcome.resolve, outcome.reject);
+    timeoutMs === undefined ? undefined : clock.after(timeoutMs, () => cutShort.halt(transactionTimeout(timeoutMs)));
   try {
-    return await outcome.promise;
+    return await cutShort.race(body());
   } finally {
     open = false;
     stopListening();

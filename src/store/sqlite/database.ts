@@ -1,9 +1,6 @@
 import type Driver from "better-sqlite3";
 import { type Cancel, type Clock, every } from "../../base/clock.js";
 import { WatchbillError } from "../../base/errors.js";
-import { Scope } from "../../base/scope.js";
-import { abandonOnAbort } from "../../resilience/abandon.js";
-import { onAbort } from "../../resilience/on-abort.js";
 import type { Hint } from "../contract.js";
 import {
   type Database,
@@ -14,21 +11,13 @@ import {
   type TransactionPlan,
   unavailable,
 } from "../database.js";
-import { type Operation, type Query, q, type Row, runAsync, runSync } from "../query.js";
+import { type Operation, type Query, q, runAsync } from "../query.js";
 import { MIGRATIONS, migrate, needsMigration, readFormat } from "../schema.js";
-import { refuseTransactionControl } from "../statements.js";
-import {
-  adapterOf,
-  lend,
-  notATransaction,
-  performThrough,
-  toUserTransaction,
-  transactionClosed,
-  transactionTimeout,
-} from "../user-transaction.js";
+import { adapterOf, notATransaction, performThrough } from "../user-transaction.js";
 import { checkFile, findLockHolder, IN_MEMORY, isSameFile, loadDriver } from "./file.js";
 import { endIterators, trackIterators } from "./iterators.js";
 import { renderForSqlite, Statements } from "./statements.js";
+import { insideTransaction, runTransaction } from "./transaction.js";
 import { WriterQueue } from "./writer-queue.js";
 
 export interface SqliteOptions {
@@ -39,22 +28,18 @@ export interface SqliteOptions {
   readonly clock: Clock;
 }
 
-const TRANSACTION_MS = 5000;
 /** Trades the wait for a plain client's task against idle CPU: at 25 ms a node would use over 2% of a core. */
 const POLL_MS = 40;
 const WAL_BYTES = 64 * 1024 * 1024;
 const PASSING = /^SQLITE_(BUSY|LOCKED|IOERR|FULL|NOMEM|PROTOCOL)/;
 const codeOf = (error: unknown): string => String((error as { code?: unknown } | undefined)?.code);
 
-/** The file whose write lock the calling code holds, through `run.transaction`. */
-const insideTransaction = new Scope<string>();
-
 interface Connections {
   readonly driver: typeof Driver;
   readonly writer: Statements;
   /** Sees nothing of a transaction that is open on the writer. In memory, where it is the writer, reads queue. */
   readonly reader: Statements;
-  /** Closed when a transaction is cut short, so that statements which its function kept can do nothing. */
+  /** For users' transactions. One that is cut short closes it. */
   lent: Statements | undefined;
 }
 
@@ -99,7 +84,7 @@ export class SqliteDatabase implements Database {
         reader: this.#inMemory ? writer : this.#connect(driver),
         lent: undefined,
       };
-      const format = this.#runOn(writer, readFormat(this));
+      const format = writer.run(readFormat(this));
       if (format < MIGRATIONS.length && !this.#options.migrate) throw needsMigration(this.location, format);
       writer.handle.pragma("journal_mode = wal");
       return format;
@@ -113,11 +98,15 @@ export class SqliteDatabase implements Database {
     try {
       handle.exec(`pragma synchronous = full; pragma journal_size_limit = ${WAL_BYTES}; pragma temp_store = memory`);
       trackIterators(handle);
-      return new Statements(handle);
+      return this.#statementsOn(handle);
     } catch (error) {
       handle.close();
       throw error;
     }
+  }
+
+  #statementsOn(handle: Driver.Database): Statements {
+    return new Statements(handle, this.#inMemory ? this.#options.clock : undefined);
   }
 
   get #open(): Connections {
@@ -129,14 +118,14 @@ export class SqliteDatabase implements Database {
     if (!this.#isReady) await this.ready();
     if (access === "write" || this.#inMemory) return this.#write(operation);
     try {
-      return this.#atomically(this.#open.reader, "begin", operation());
+      return this.#open.reader.atomically("begin", operation());
     } catch (error) {
       throw this.#toStoreError(error);
     }
   }
 
   #write<Result>(operation: () => Operation<Result>): Promise<Result> {
-    return this.#whenUnlocked(() => this.#atomically(this.#open.writer, "begin immediate", operation()));
+    return this.#whenUnlocked(() => this.#open.writer.atomically("begin immediate", operation()));
   }
 
   /** `write` must throw SQLITE_BUSY before it returns, if it is going to. */
@@ -160,34 +149,6 @@ export class SqliteDatabase implements Database {
     return this.#queue.write(tryWrite, giveUp, this.#closing.signal);
   }
 
-  #atomically<Result>(statements: Statements, begin: string, operation: Operation<Result>): Result {
-    statements.executeOwn(begin);
-    return this.#finish(statements, operation);
-  }
-
-  #finish<Result>(statements: Statements, operation: Operation<Result>): Result {
-    try {
-      const result = this.#runOn(statements, operation);
-      statements.executeOwn("commit");
-      return result;
-    } finally {
-      if (statements.handle.inTransaction) statements.executeOwn("rollback");
-    }
-  }
-
-  #runOn<Result>(statements: Statements, operation: Operation<Result>): Result {
-    return runSync(operation, ({ queries }) => {
-      const now = this.#now(statements);
-      return queries.map((query) => statements.execute(query, now));
-    });
-  }
-
-  /** The machine's clock, as SQLite reads it: a `Date` that the host has faked does not move deadlines. */
-  #now(statements: Statements): number {
-    if (this.#inMemory) return this.#options.clock.wallNow();
-    return statements.executeOwn("select cast(round(unixepoch('subsec') * 1000) as integer) as now")[0]?.now as number;
-  }
-
   /** A broken rule or a misspelt name is in a user's statement, and is left as it is. */
   #toStoreError(error: unknown): unknown {
     const code = codeOf(error);
@@ -208,9 +169,9 @@ export class SqliteDatabase implements Database {
     const isOurs = (name: string): boolean => (this.#inMemory ? name === IN_MEMORY : isSameFile(name, this.location));
     if (!handle?.inTransaction || !(this.#callers.has(handle) || isOurs(handle.name)))
       throw notATransaction("sqlite", tx);
-    const statements = this.#callers.get(handle) ?? new Statements(handle);
+    const statements = this.#callers.get(handle) ?? this.#statementsOn(handle);
     this.#callers.set(handle, statements);
-    return this.#runOn(statements, this.#afterMigrating(operation));
+    return statements.run(this.#afterMigrating(operation));
   }
 
   /** The caller may hold the write lock already, so our own connection could not migrate until it commits. */
@@ -246,46 +207,15 @@ export class SqliteDatabase implements Database {
   async transaction<Value, Result>(plan: TransactionPlan<Value, Result>): Promise<Result> {
     if (!this.#isReady) await this.ready();
     return this.#whenUnlocked(() => {
-      plan.signal.throwIfAborted();
+      plan.halt.throwIfHalted();
       const connections = this.#open;
       if (!connections.lent?.handle.open)
         connections.lent = this.#inMemory ? connections.writer : this.#connect(connections.driver);
       connections.lent.executeOwn("begin immediate");
-      return this.#runBody(plan, connections.lent).catch((error) => Promise.reject(this.#toStoreError(error)));
+      const { location } = this;
+      const parts = { statements: connections.lent, location, clock: this.#options.clock, closing: this.#closing.signal };
+      return runTransaction(plan, parts).catch((error) => Promise.reject(this.#toStoreError(error)));
     });
-  }
-
-  async #runBody<Value, Result>(plan: TransactionPlan<Value, Result>, statements: Statements): Promise<Result> {
-    const { handle } = statements;
-    let open = true;
-    // Some errors make SQLite roll back by itself, and a statement after that would commit on its own.
-    const isOpen = (): boolean => open && handle.inTransaction;
-    const execute = async (text: string, values: unknown[]): Promise<Row[]> => {
-      if (!isOpen()) throw transactionClosed();
-      refuseTransactionControl(text);
-      return statements.executeUsers(text, values);
-    };
-    const cutShort = new AbortController();
-    const timeoutMs = plan.timeoutMs ?? TRANSACTION_MS;
-    const cleanUp = [
-      this.#options.clock.after(timeoutMs, () => cutShort.abort(transactionTimeout(timeoutMs))),
-      ...[plan.signal, this.#closing.signal].map((signal) => onAbort(signal, () => cutShort.abort(signal.reason))),
-    ];
-    try {
-      const body = insideTransaction.run(this.location, () =>
-        plan.body(toUserTransaction("sqlite", lend(handle, isOpen), execute)),
-      );
-      const value = await abandonOnAbort(body, cutShort.signal);
-      if (!isOpen()) throw transactionClosed();
-      endIterators(handle);
-      return this.#finish(statements, plan.seal(value));
-    } finally {
-      open = false;
-      for (const cancel of cleanUp) cancel();
-      endIterators(handle);
-      if (handle.inTransaction) statements.executeOwn("rollback");
-      if (cutShort.signal.aborted && !this.#inMemory) handle.close();
-    }
   }
 
   refuseBypass(): void {

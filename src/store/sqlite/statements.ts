@@ -1,8 +1,10 @@
 import { types } from "node:util";
 import type { Database as Handle, Statement as Prepared } from "better-sqlite3";
-import { camelCase, emptyRowOf, type Query, type Row, STORE_TIME, type Statement, toSqlite } from "../query.js";
+import type { Clock } from "../../base/clock.js";
+import { camelCase, emptyRowOf, type Operation, type Query, type Row, runSync, type Statement, STORE_TIME, toSqlite } from "../query.js";
 
 const MAX_PREPARED = 500;
+const READ_CLOCK = "select cast(round(unixepoch('subsec') * 1000) as integer) as now";
 
 /** Binds values as `pg` does, so that a user's statement means the same on both stores. */
 function toBindable(value: unknown): unknown {
@@ -21,17 +23,43 @@ export function renderForSqlite(query: Query<unknown>, now: number): Statement {
   return { text: toSqlite(text), values: bindOwn(values, now) };
 }
 
-/** Runs queries on one connection, and keeps them prepared. */
+/** Runs operations and queries on one connection, and keeps them prepared. */
 export class Statements {
   readonly handle: Handle;
+  readonly #clock: Clock | undefined;
   readonly #own = new Map<string, { prepared: Prepared; columns: string[]; emptyRow: Row }>();
   readonly #users = new Map<string, Prepared>();
 
-  constructor(handle: Handle) {
+  /** Without a `clock` it goes by the machine's, as SQLite reads it: a `Date` that the host has faked moves no deadline. */
+  constructor(handle: Handle, clock: Clock | undefined) {
     this.handle = handle;
+    this.#clock = clock;
   }
 
-  execute(query: Query<unknown>, now: number): Row[] {
+  atomically<Result>(begin: "begin" | "begin immediate", operation: Operation<Result>): Result {
+    this.executeOwn(begin);
+    return this.commitAfter(operation);
+  }
+
+  /** Ends the open transaction, whatever comes of the operation. */
+  commitAfter<Result>(operation: Operation<Result>): Result {
+    try {
+      const result = this.run(operation);
+      this.executeOwn("commit");
+      return result;
+    } finally {
+      if (this.handle.inTransaction) this.executeOwn("rollback");
+    }
+  }
+
+  run<Result>(operation: Operation<Result>): Result {
+    return runSync(operation, ({ queries }) => {
+      const now = this.#clock?.wallNow() ?? (this.executeOwn(READ_CLOCK)[0]?.now as number);
+      return queries.map((query) => this.#execute(query, now));
+    });
+  }
+
+  #execute(query: Query<unknown>, now: number): Row[] {
     const { text, values } = query.render("sqlite");
     if (text === "") return [];
     return query.isUsers ? this.executeUsers(text, values) : this.executeOwn(text, bindOwn(values, now));
