@@ -44,7 +44,8 @@ export class Claimer {
     parts.access.hints.on((hint) => {
       if (hint.kind === "work") this.#demands.get(hint.name)?.hint(hint.priority);
       // On SQLite this is all that another process's cancel looks like.
-      if (hint.kind === "changed" && parts.slots.running > 0) this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
+      if (hint.kind === "changed" && parts.slots.running > 0)
+        this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
       if (hint.kind === "cancel" && parts.slots.held > 0) this.#reconcileBy(0);
       if (hint.kind === "work") this.wake();
     });

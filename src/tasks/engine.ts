@@ -154,7 +154,6 @@ export class Engine {
     if (!outcome) return;
     // A timer may be the next to fire now, or a parent ready to wake.
     if (outcome.kind !== "done" || task.parent !== null) this.#upkeep.wake();
-    if (outcome.kind === "done" || outcome.kind === "dead") hints.publish(DONE);
     if (outcome.kind !== "done" || this.#options.events.hasListeners("done")) this.#report(attempt, outcome);
   }
 
@@ -181,5 +180,3 @@ export class Engine {
     events.emit(outcome.kind === "dead" ? "dead" : "failed", { ...end, error });
   }
 }
-
-const DONE = { kind: "done" } as const;

@@ -24,7 +24,7 @@ export class Recorder {
 
   /** While the node `isBacklogged`, fewer commits matter more than how soon each outcome shows. */
   constructor(access: StoreAccess, isBacklogged: () => boolean) {
-    const { store, clock, calls } = access;
+    const { store, clock, calls, hints } = access;
     this.#access = access;
     this.#steps = new Batcher(clock, (records) => store.recordSteps(records));
     this.#writes = new Batcher(clock, (records) => store.recordSteps(records));
@@ -34,6 +34,7 @@ export class Recorder {
         const outcomes = batch.map(({ outcome }) => outcome);
         const verdicts = await calls.persistently(() => store.finish(outcomes)).catch((): boolean[] => []);
         batch.forEach((pending, index) => pending.settled(verdicts[index]));
+        if (outcomes.some(({ kind }) => kind === "done" || kind === "dead")) hints.publish({ kind: "done" });
         return [];
       },
       () => (isBacklogged() ? GATHER_MS : 0),

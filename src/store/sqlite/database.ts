@@ -213,7 +213,12 @@ export class SqliteDatabase implements Database {
         connections.lent = this.#inMemory ? connections.writer : this.#connect(connections.driver);
       connections.lent.executeOwn("begin immediate");
       const { location } = this;
-      const parts = { statements: connections.lent, location, clock: this.#options.clock, closing: this.#closing.signal };
+      const parts = {
+        statements: connections.lent,
+        location,
+        clock: this.#options.clock,
+        closing: this.#closing.signal,
+      };
       return runTransaction(plan, parts).catch((error) => Promise.reject(this.#toStoreError(error)));
     });
   }

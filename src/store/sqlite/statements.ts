@@ -1,7 +1,17 @@
 import { types } from "node:util";
 import type { Database as Handle, Statement as Prepared } from "better-sqlite3";
 import type { Clock } from "../../base/clock.js";
-import { camelCase, emptyRowOf, type Operation, type Query, type Row, runSync, type Statement, STORE_TIME, toSqlite } from "../query.js";
+import {
+  camelCase,
+  emptyRowOf,
+  type Operation,
+  type Query,
+  type Row,
+  runSync,
+  type Statement,
+  STORE_TIME,
+  toSqlite,
+} from "../query.js";
 
 const MAX_PREPARED = 500;
 const READ_CLOCK = "select cast(round(unixepoch('subsec') * 1000) as integer) as now";
