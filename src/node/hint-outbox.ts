@@ -2,8 +2,10 @@ import type { Clock } from "../base/clock.js";
 import { EarliestTimer } from "../base/earliest-timer.js";
 import type { Hint } from "../store/contract.js";
 
-/** The least time between two broadcasts. That a task is done is less urgent, and far more frequent. */
-const GAP_MS = { usual: 25, done: 250, overheard: 400 } as const;
+/** The least time between two broadcasts. */
+const GAP_MS = 25;
+/** That a task is done is news only after this long without one. Whoever waits for a busy node's tasks polls anyway. */
+const QUIET_MS = 1000;
 
 /** Merges a node's hints for its peers. After a quiet spell the first goes out at once. */
 export class HintOutbox {
@@ -12,6 +14,7 @@ export class HintOutbox {
   readonly #pending = new Map<string, Hint>();
   readonly #timer: EarliestTimer;
   #sentAt = -Infinity;
+  #doneAt = -Infinity;
 
   constructor(clock: Clock, send: (hints: Hint[]) => void) {
     this.#clock = clock;
@@ -20,18 +23,18 @@ export class HintOutbox {
   }
 
   add(hint: Hint): void {
+    if (hint.kind === "done" && !this.#isNewsOfDone()) return;
     const key = hint.kind === "work" ? `work ${hint.name}` : hint.kind;
     const known = this.#pending.get(key);
     if (known && urgency(known) >= urgency(hint)) return;
     this.#pending.set(key, hint);
-    this.#timer.fireBy(this.#sentAt + (hint.kind === "done" ? GAP_MS.done : GAP_MS.usual));
+    this.#timer.fireBy(this.#sentAt + GAP_MS);
   }
 
-  /** A peer's "done" makes the whole fleet look, so ours waits until peers fall silent. One busy node speaks for all. */
-  overhear(hint: Hint): void {
-    if (hint.kind !== "done" || this.#pending.size > 1 || !this.#pending.has("done")) return;
-    this.#timer.cancel();
-    this.#timer.fireBy(this.#clock.now() + GAP_MS.overheard);
+  #isNewsOfDone(): boolean {
+    const before = this.#doneAt;
+    this.#doneAt = this.#clock.now();
+    return this.#doneAt - before >= QUIET_MS;
   }
 
   flush(): void {

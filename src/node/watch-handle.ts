@@ -111,10 +111,7 @@ export class WatchHandle {
       case "takeover":
         return this.#onTakeover(note);
       case "hints":
-        for (const hint of note.hints) {
-          this.#outbox.overhear(hint);
-          access.hints.receive(hint);
-        }
+        for (const hint of note.hints) access.hints.receive(hint);
         return;
       case "log":
         return logger[note.level](note.fields, note.message);
