@@ -44,7 +44,7 @@ export const FAULTS = [
   {
     name: "an eviction ignores a beat that came after its verdict",
     breaks: ["G6"],
-    edits: [["store/operations/leases.js", "and beat = ${beat}", ""]],
+    edits: [["store/operations/evictions.js", "and beat = ${beat}", ""]],
   },
   {
     name: "a node counts through its own pause",

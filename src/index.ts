@@ -22,7 +22,9 @@ export { type ErrorData, PermanentError, RetryAfterError, StepError } from "./ta
 export type { NodeEvents } from "./tasks/events.js";
 export { type Singleton, type SingletonContext, singleton } from "./tasks/singleton.js";
 export { task } from "./tasks/task.js";
-export type { HistoryEntry, Obstacle, TaskInfo, TaskSummary } from "./tasks/task-info.js";
+export type { HistoryEntry } from "./tasks/history.js";
+export type { Obstacle } from "./tasks/obstacle.js";
+export type { TaskInfo, TaskSummary } from "./tasks/task-info.js";
 export type {
   Child,
   CronOptions,

@@ -1,3 +1,5 @@
+import { onAbort } from "./abort.js";
+
 export type Cancel = () => void;
 
 /** Time as the product sees it. It is handed in everywhere, so that a simulator can stand in for it. */
@@ -36,15 +38,16 @@ export const realClock: Clock = {
 export function sleep(clock: Clock, delayMs: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const abort = (): void => {
-      cancel();
-      reject(signal?.reason);
-    };
     const cancel = clock.after(delayMs, () => {
-      signal?.removeEventListener("abort", abort);
+      stopListening?.();
       resolve();
     });
-    signal?.addEventListener("abort", abort, { once: true });
+    const stopListening =
+      signal &&
+      onAbort(signal, () => {
+        cancel();
+        reject(signal.reason);
+      });
   });
 }
 

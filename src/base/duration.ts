@@ -14,6 +14,12 @@ export function toMs(duration: Duration, option: string): number {
   throw invalidOption(option, duration, 'milliseconds, or text such as "90s", "1h30m" or "3d", up to 100 years');
 }
 
+export function positiveMs(duration: Duration, option: string): number {
+  const ms = toMs(duration, option);
+  if (ms > 0) return ms;
+  throw invalidOption(option, duration, "a duration above zero");
+}
+
 function parse(text: string): number | undefined {
   let ms = 0;
   let read = 0;

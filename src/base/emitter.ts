@@ -1,13 +1,15 @@
 export type Unsubscribe = () => void;
 
-const warn = (error: unknown): void => process.emitWarning(error instanceof Error ? error : "A listener failed.");
+export function warnOfListener(error: unknown): void {
+  process.emitWarning(error instanceof Error ? error : "A listener failed.");
+}
 
 /** Typed events. A listener that throws or rejects disturbs neither the source nor other listeners. */
 export class Emitter<Events> {
   readonly #listeners = new Map<keyof Events, readonly ((event: never) => unknown)[]>();
   readonly #onListenerError: (error: unknown) => void;
 
-  constructor(onListenerError = warn) {
+  constructor(onListenerError = warnOfListener) {
     this.#onListenerError = onListenerError;
   }
 

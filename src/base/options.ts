@@ -15,6 +15,21 @@ export function wholeNumber(option: string, value: unknown, min: number, max = 2
   throw invalidOption(option, value, `a whole number from ${min} to ${max}`);
 }
 
+export function callable<Fn>(option: string, value: Fn): Fn {
+  if (typeof value === "function") return value;
+  throw invalidOption(option, value, "a function");
+}
+
+export function share(option: string, value: unknown): number {
+  if (typeof value === "number" && value >= 0 && value <= 1) return value;
+  throw invalidOption(option, value, "a number from 0 to 1");
+}
+
+export function countOrInfinity(option: string, value: number, min: number): number {
+  if (value === Infinity || (Number.isInteger(value) && value >= min)) return value;
+  throw invalidOption(option, value, `a whole number from ${min} up, or Infinity`);
+}
+
 export function choice<const Choice extends string>(
   option: string,
   value: unknown,

@@ -38,6 +38,9 @@ export function decodeValue(text: string): unknown {
   return text.includes(TAG) ? revive(json) : json;
 }
 
+/** For a column that may be empty. */
+export const decodeStored = (text: string | null): unknown => (text === null ? undefined : decodeValue(text));
+
 class Encoding {
   readonly #path: (string | number)[] = [];
   readonly #parents: object[] = [];

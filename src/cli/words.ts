@@ -1,7 +1,8 @@
 // The library's terms, put into words for people.
 import type { Grounds, TaskState } from "../store/contract.js";
 import type { ErrorData } from "../tasks/errors.js";
-import type { HistoryEntry, Obstacle } from "../tasks/task-info.js";
+import type { HistoryEntry } from "../tasks/history.js";
+import type { Obstacle } from "../tasks/obstacle.js";
 import { paint, quoted, type Style, safe, shorten } from "./text.js";
 
 const STATE_STYLES: Record<TaskState, Style> = {

@@ -2,7 +2,7 @@ import type { Clock } from "../base/clock.js";
 import { EarliestTimer } from "../base/earliest-timer.js";
 import { Emitter, type Unsubscribe } from "../base/emitter.js";
 import { WatchbillError } from "../base/errors.js";
-import { invalidOption, label } from "../base/options.js";
+import { callable, invalidOption, label } from "../base/options.js";
 import { decodeValue, encodeValue } from "../base/values.js";
 import type { Cluster, ClusterOptions, HostEvents, Lease, Member, SubscribeOptions, Subscriber } from "./contract.js";
 import { isReserved, RESERVED_PREFIX, shortLabel } from "./names.js";
@@ -81,7 +81,7 @@ export abstract class Facade implements Cluster<HostEvents> {
 
   subscribe<Value>(topic: string, subscriber: Subscriber<Value>, { onGap }: SubscribeOptions = {}): Unsubscribe {
     label("topic", topic);
-    if (typeof subscriber !== "function") throw invalidOption("subscriber", subscriber, "a function");
+    callable("subscriber", subscriber);
     // Decoded for each, so that one subscriber's changes to the value reach no other.
     const stops = [this.#messages.on(topic, ({ from, value }) => subscriber(decodeValue(value) as Value, { from }))];
     if (onGap) stops.push(this.#gaps.on(topic, () => onGap()));

@@ -1,6 +1,7 @@
 // Lets one thread use a cluster whose host runs in another. This file must stay light: it is loaded on the main thread.
 import type { Clock } from "../base/clock.js";
 import { type Deferred, deferred } from "../base/deferred.js";
+import { warnOfListener } from "../base/emitter.js";
 import { decodeValue } from "../base/values.js";
 import type { Cluster, ClusterOptions, ClusterPort, Lease, Member } from "./contract.js";
 import { Facade } from "./facade.js";
@@ -17,7 +18,6 @@ export function remoteCluster(port: ClusterPort, clock: Clock): RemoteCluster {
   return new Remote(port, clock);
 }
 
-const warn = (error: unknown): void => process.emitWarning(error instanceof Error ? error : "A listener failed.");
 const decodeState = (text: string): Member["state"] => Object.freeze(decodeValue(text) as Member["state"]);
 
 class Remote extends Facade implements RemoteCluster {
@@ -31,7 +31,7 @@ class Remote extends Facade implements RemoteCluster {
   #leaving: Deferred<void> | undefined;
 
   constructor(port: ClusterPort, clock: Clock) {
-    super(clock, false, warn);
+    super(clock, false, warnOfListener);
     this.#port = port;
     port.onMessage((message) => this.#receive(message as ToRemote));
   }

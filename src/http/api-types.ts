@@ -1,7 +1,8 @@
 import type { TaskState } from "../store/contract.js";
 import type { EvictionRow, Fleet, NodeRow } from "../store/operations/fleet.js";
 import type { ErrorData } from "../tasks/errors.js";
-import type { HistoryEntry, Obstacle } from "../tasks/task-info.js";
+import type { HistoryEntry } from "../tasks/history.js";
+import type { Obstacle } from "../tasks/obstacle.js";
 import type { Queue } from "./census.js";
 import type { Problem } from "./problems.js";
 import type { Sighting } from "./source.js";

@@ -2,7 +2,7 @@ import { sleep } from "../base/clock.js";
 import type { StoreAccess } from "../store/access.js";
 import type { TaskState } from "../store/contract.js";
 import { type Endings, MAX_NAMES, type Tally, type TallyRequest } from "../store/operations/census.js";
-import type { Fleet, NodeRow } from "../store/operations/fleet.js";
+import { type Fleet, isLive } from "../store/operations/fleet.js";
 import { LargeCounts, QUICK_CAP, ROWS_PER_MS } from "./large-counts.js";
 import { Shared } from "./shared.js";
 
@@ -34,8 +34,7 @@ export const total = (queues: readonly Queue[], of: (queue: Queue) => number): n
 
 /** Just under the time between a tab's requests. */
 const FRESH_MS = 1900;
-/** Past the time in which any live peer would have evicted a node that has stopped beating. */
-const ABANDONED_MS = 12_000;
+
 /** A task's end is stamped before it commits. */
 const COMMIT_LAG_MS = 250;
 const RATE = { overMs: 10_000, longestMs: 60_000, cap: 10_000 } as const;
@@ -45,10 +44,6 @@ const NAMES_PER_CALL = 10;
 /** Known only to be large, because its turn to be counted has not come. */
 export const isUncounted = ({ counts, capped }: Queue, state: TaskState): boolean =>
   capped.includes(state) && counts[state] === QUICK_CAP;
-
-/** The last node to crash leaves its lease behind, because no peer is left to evict it. */
-export const isLive = ({ evicted, beatAt }: NodeRow, { now }: Fleet): boolean =>
-  evicted === null && now - beatAt < ABANDONED_MS;
 
 /** Counts a store's tasks for everybody in this process, at a cost that neither they nor the store's size can raise. */
 export class Census {

@@ -1,7 +1,6 @@
 import { Hono } from "hono";
 import { WatchbillError } from "../base/errors.js";
-import { invalidOption, refuseUnknownOptions } from "../base/options.js";
-import { callable } from "../resilience/policy.js";
+import { callable, invalidOption, refuseUnknownOptions } from "../base/options.js";
 import type { Client } from "../tasks/client-types.js";
 import { createDashboard } from "./app.js";
 import { Monitor } from "./monitor.js";

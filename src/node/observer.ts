@@ -1,4 +1,5 @@
 import { every } from "../base/clock.js";
+import { ignore } from "../base/ignore.js";
 import { silentLogger } from "../base/logger.js";
 import { randomText } from "../base/random.js";
 import type { ClusterHost } from "../cluster/contract.js";
@@ -19,11 +20,7 @@ export async function observeFleet({ store, clock, random }: StoreAccess): Promi
   if (secret === undefined) return undefined;
   const options = { name: `observer-${randomText(random, 10)}`, secret, bind: (await store.route()).localAddress };
   const cluster = await hostCluster(options, { clock, random, network: socketNetwork, logger: silentLogger });
-  const meet = (): Promise<void> =>
-    store.readLeases().then(
-      ({ leases }) => cluster.meet(peersAmong(leases)),
-      () => {},
-    );
+  const meet = (): Promise<void> => store.readLeases().then(({ leases }) => cluster.meet(peersAmong(leases)), ignore);
   const stopMeeting = every(clock, BEAT_MS, () => void meet());
   await meet();
   return {

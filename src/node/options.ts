@@ -1,13 +1,12 @@
 import type { Duration } from "../base/duration.js";
 import type { Unsubscribe } from "../base/emitter.js";
 import type { Logger } from "../base/logger.js";
-import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { callable, invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import type { Cluster } from "../cluster/contract.js";
 import { settingsFrom } from "../cluster/options.js";
 import type { Health, HealthCheck } from "../http/health.js";
 import type { HttpOptions } from "../http/options.js";
 import type { Degradation } from "../resilience/degradation.js";
-import { callable } from "../resilience/policy.js";
 import type { Client } from "../tasks/client-types.js";
 import type { NodeEvents } from "../tasks/events.js";
 import { isSingleton, type Singleton } from "../tasks/singleton.js";

@@ -5,7 +5,7 @@ import type { Logger } from "../base/logger.js";
 import type { ClusterStats } from "../cluster/contract.js";
 import { type RemoteCluster, remoteCluster } from "../cluster/remote.js";
 import type { StoreAccess } from "../store/access.js";
-import { CRASH_ERROR } from "../store/operations/leases.js";
+import { CRASH_ERROR } from "../store/operations/evictions.js";
 import { type Supervisor, supervisor } from "../supervision/supervisor.js";
 import type { FunctionChild, ThreadChild } from "../supervision/types.js";
 import type { Engine } from "../tasks/engine.js";

@@ -2,7 +2,7 @@ import { type ErrorCode, WatchbillError } from "../base/errors.js";
 import type { LogLevel } from "../base/logger.js";
 import type { ClusterOptions, ClusterStats } from "../cluster/contract.js";
 import type { Declaration, Grounds, Hint, Served } from "../store/contract.js";
-import type { Freed } from "../store/operations/leases.js";
+import type { Freed } from "../store/operations/evictions.js";
 
 // What passes between a node's main thread and its watch. All of it survives structured cloning.
 

@@ -1,7 +1,6 @@
 import { type Duration, toMs } from "../base/duration.js";
-import { invalidOption, refuseUnknownOptions } from "../base/options.js";
+import { invalidOption, refuseUnknownOptions, share } from "../base/options.js";
 import type { Random } from "../base/random.js";
-import { share } from "./policy.js";
 
 export interface Backoff {
   /** The delay after the first failure. Default: 100 ms. */

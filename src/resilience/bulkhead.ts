@@ -1,8 +1,8 @@
+import { onAbort } from "../base/abort.js";
 import { WatchbillError } from "../base/errors.js";
-import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { countOrInfinity, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { Observable } from "./observable.js";
-import { onAbort } from "./on-abort.js";
-import { callWith, countOrInfinity, ENVIRONMENT, type Environment, type Policy, type Work } from "./policy.js";
+import { callWith, ENVIRONMENT, type Environment, type Policy, type Work } from "./policy.js";
 
 export interface BulkheadOptions extends Environment {
   /** Calls that may run at once. */

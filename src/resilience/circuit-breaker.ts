@@ -1,9 +1,9 @@
+import { onAbort } from "../base/abort.js";
 import { type Clock, realClock } from "../base/clock.js";
-import { type Duration, formatDuration, toMs } from "../base/duration.js";
+import { type Duration, formatDuration, positiveMs, toMs } from "../base/duration.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { Observable } from "./observable.js";
-import { onAbort } from "./on-abort.js";
 import {
   callWith,
   ENVIRONMENT,
@@ -11,7 +11,6 @@ import {
   type ErrorFilter,
   errorFilter,
   type Policy,
-  positiveMs,
   type Work,
 } from "./policy.js";
 import { ConsecutiveFailures, type FailureRate, FailureShare, type TripRule } from "./trip-rules.js";

@@ -1,9 +1,9 @@
 import { type Clock, every, realClock } from "../base/clock.js";
-import { type Duration, toMs } from "../base/duration.js";
+import { type Duration, positiveMs, toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
-import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { callable, choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { Observable } from "./observable.js";
-import { callable, callWith, ENVIRONMENT, type Environment, type Policy, positiveMs, type Work } from "./policy.js";
+import { callWith, ENVIRONMENT, type Environment, type Policy, type Work } from "./policy.js";
 import { type Timeout, timeout } from "./timeout.js";
 
 /** From best to worst. */

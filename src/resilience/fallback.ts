@@ -1,9 +1,8 @@
 import { WatchbillError } from "../base/errors.js";
-import { invalidOption, label, refuseUnknownOptions } from "../base/options.js";
+import { callable, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { Observable } from "./observable.js";
 import {
   type Call,
-  callable,
   callWith,
   ENVIRONMENT,
   type Environment,

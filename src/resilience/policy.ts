@@ -1,6 +1,5 @@
 import type { Clock } from "../base/clock.js";
-import { type Duration, toMs } from "../base/duration.js";
-import { invalidOption } from "../base/options.js";
+import { callable } from "../base/options.js";
 import type { Random } from "../base/random.js";
 
 /** What a policy hands to the function that it guards. */
@@ -41,25 +40,4 @@ export type ErrorFilter = (error: unknown) => boolean;
 
 export function errorFilter(when: ErrorFilter = () => true): ErrorFilter {
   return callable("when", when);
-}
-
-export function callable<Fn>(option: string, value: Fn): Fn {
-  if (typeof value === "function") return value;
-  throw invalidOption(option, value, "a function");
-}
-
-export function share(option: string, value: unknown): number {
-  if (typeof value === "number" && value >= 0 && value <= 1) return value;
-  throw invalidOption(option, value, "a number from 0 to 1");
-}
-
-export function countOrInfinity(option: string, value: number, min: number): number {
-  if (value === Infinity || (Number.isInteger(value) && value >= min)) return value;
-  throw invalidOption(option, value, `a whole number from ${min} up, or Infinity`);
-}
-
-export function positiveMs(duration: Duration, option: string): number {
-  const ms = toMs(duration, option);
-  if (ms > 0) return ms;
-  throw invalidOption(option, duration, "a duration above zero");
 }

@@ -1,19 +1,16 @@
-import { type Clock, realClock } from "../base/clock.js";
-import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { type Clock, realClock, sleep } from "../base/clock.js";
+import { countOrInfinity, refuseUnknownOptions, share, wholeNumber } from "../base/options.js";
 import { realRandom } from "../base/random.js";
 import { type Backoff, backoffDelays } from "./backoff.js";
 import { Observable } from "./observable.js";
-import { onAbort } from "./on-abort.js";
 import {
   type Call,
   callWith,
-  countOrInfinity,
   ENVIRONMENT,
   type Environment,
   type ErrorFilter,
   errorFilter,
   type Policy,
-  share,
   type Work,
 } from "./policy.js";
 
@@ -99,7 +96,7 @@ export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
         if (!this.#when(error) || !this.#mayRetry(error, attempt)) throw error;
         const delayMs = this.#delayMs(attempt);
         this.events.emit("retry", { error, attempt, delayMs });
-        await this.#pause(delayMs, signal);
+        await sleep(this.#clock, delayMs, signal);
         signal?.throwIfAborted();
       }
     }
@@ -110,20 +107,6 @@ export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
     if (!usedUp && (this.#budget?.trySpend() ?? true)) return true;
     this.events.emit("gave-up", { error, attempt, reason: usedUp ? "retries" : "budget" });
     return false;
-  }
-
-  /** Ends early on abort. Unlike `sleep`, it lets thousands of calls wait on one signal. */
-  #pause(delayMs: number, signal: AbortSignal | undefined): Promise<void> {
-    return new Promise((resolve) => {
-      if (signal?.aborted) return resolve();
-      const wake = (): void => {
-        cancelTimer();
-        stopListening?.();
-        resolve();
-      };
-      const cancelTimer = this.#clock.after(delayMs, wake);
-      const stopListening = signal && onAbort(signal, wake);
-    });
   }
 }
 

@@ -1,10 +1,10 @@
+import { onAbort } from "../base/abort.js";
 import { type Clock, realClock } from "../base/clock.js";
-import { type Duration, formatDuration } from "../base/duration.js";
+import { type Duration, formatDuration, positiveMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
 import { refuseUnknownOptions } from "../base/options.js";
 import { Observable } from "./observable.js";
-import { onAbort } from "./on-abort.js";
-import { ENVIRONMENT, type Environment, type Policy, positiveMs, type Work } from "./policy.js";
+import { ENVIRONMENT, type Environment, type Policy, type Work } from "./policy.js";
 
 export interface TimeoutEvents {
   timeout: { timeoutMs: number };

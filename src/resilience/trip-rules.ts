@@ -1,6 +1,5 @@
-import type { Duration } from "../base/duration.js";
+import { type Duration, positiveMs } from "../base/duration.js";
 import { invalidOption, refuseUnknownOptions, wholeNumber } from "../base/options.js";
-import { positiveMs } from "./policy.js";
 
 /** Decides when a closed breaker opens. */
 export interface TripRule {

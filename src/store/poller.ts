@@ -1,8 +1,7 @@
+import { abandonOnAbort, onAbort } from "../base/abort.js";
 import type { Clock } from "../base/clock.js";
 import { EarliestTimer } from "../base/earliest-timer.js";
 import { hasCode } from "../base/errors.js";
-import { abandonOnAbort } from "../resilience/abandon.js";
-import { onAbort } from "../resilience/on-abort.js";
 import type { Hints } from "./hints.js";
 
 const INTERVAL_MS = { least: 10, most: 500 } as const;

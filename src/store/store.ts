@@ -6,19 +6,11 @@ import { countState, readRoll, tallyNames } from "./operations/census.js";
 import { claim } from "./operations/claim.js";
 import { cancel, pause, resume, retry } from "./operations/control.js";
 import { enqueueAll, enqueueEach, enqueueInside } from "./operations/enqueue.js";
+import { endTransactions, freeEvicted, markEvicted } from "./operations/evictions.js";
 import { readFleet } from "./operations/fleet.js";
 import { assignKeys, claimGated } from "./operations/gated-claim.js";
 import { countTasks, listTasks, readEndings, readTask } from "./operations/inspect.js";
-import {
-  beat,
-  endTransactions,
-  freeEvicted,
-  join,
-  markEvicted,
-  readLeases,
-  readSecret,
-  shareSecret,
-} from "./operations/leases.js";
+import { beat, join, readLeases, readSecret, shareSecret } from "./operations/leases.js";
 import { finish, handBack } from "./operations/outcomes.js";
 import { prune } from "./operations/retention.js";
 import { Rooms } from "./operations/room.js";

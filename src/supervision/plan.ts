@@ -1,8 +1,7 @@
 import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
-import { type Duration, toMs } from "../base/duration.js";
-import { choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
-import { callable, positiveMs } from "../resilience/policy.js";
+import { type Duration, positiveMs, toMs } from "../base/duration.js";
+import { callable, choice, invalidOption, label, refuseUnknownOptions } from "../base/options.js";
 import { functionRunner } from "./function-runner.js";
 import { nestedRunner } from "./nested-runner.js";
 import { processRunner } from "./process-runner.js";

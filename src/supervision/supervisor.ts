@@ -1,12 +1,13 @@
 import { type Cancel, type Clock, realClock } from "../base/clock.js";
 import { type Deferred, deferred } from "../base/deferred.js";
+import { positiveMs } from "../base/duration.js";
 import type { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
-import { choice, invalidOption, refuseUnknownOptions } from "../base/options.js";
+import { choice, countOrInfinity, invalidOption, refuseUnknownOptions } from "../base/options.js";
 import { type Random, realRandom } from "../base/random.js";
 import { backoffDelays } from "../resilience/backoff.js";
 import { Observable } from "../resilience/observable.js";
-import { countOrInfinity, ENVIRONMENT, positiveMs } from "../resilience/policy.js";
+import { ENVIRONMENT } from "../resilience/policy.js";
 import { failedToStart, gaveUp, noSuchChild, stopped, warn, warnOfUnheard } from "./failures.js";
 import { Life } from "./life.js";
 import { type Plan, planChild } from "./plan.js";

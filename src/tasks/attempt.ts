@@ -12,6 +12,7 @@ import { judge, toErrorData } from "./errors.js";
 import { insideStep, Journal } from "./journal.js";
 import { keyOf, MAX_BACKOFF_MS, type TaskPlan } from "./plan.js";
 import type { Producer } from "./producer.js";
+import { Progress } from "./progress.js";
 import { timedOut } from "./reasons.js";
 import type { Pending, Recorder } from "./recorder.js";
 import type { Requests } from "./requests.js";
@@ -61,7 +62,7 @@ export class Attempt implements Pending {
   #cancelLinger: Cancel | undefined;
   #onClose: (() => void) | undefined;
   #freeSlot: (() => void) | undefined;
-  #progress: { latest: string | undefined; saved: Promise<void> } | undefined;
+  #progress: Progress | undefined;
   #suspension: { stored: boolean; premature: boolean } | undefined;
 
   constructor(task: ClaimedTask, plan: TaskPlan, parts: AttemptParts, claimedAt: number) {
@@ -236,27 +237,16 @@ export class Attempt implements Pending {
     const neededMs = (this.task.lingerMs ?? this.parts.lingerMs) + clock.now() - (this.closedAt as number);
     calls
       .persistently(() => store.wakeEarly(this.task, Math.ceil(Math.min(MAX_LINGER_MS, 2 * neededMs + 100))))
-      .then(
-        () => hints.publish({ kind: "work", name: this.task.name }),
-        () => {},
-      );
+      .then(() => hints.publish({ kind: "work", name: this.task.name }), ignore);
   }
 
   reportProgress(value: unknown): Promise<void> {
     const latest = encodeValue(value, "progress", MAX_PROGRESS_BYTES);
     if (!this.isOpen) return Promise.resolve();
-    const progress = (this.#progress ??= { latest: undefined, saved: Promise.resolve() });
-    // However fast reports come, one is being written and one waits.
-    if (progress.latest === undefined) {
-      progress.saved = progress.saved.then(async () => {
-        const text = progress.latest as string;
-        progress.latest = undefined;
-        await this.parts.recorder.progress(this.task, text);
-      });
-    }
-    progress.latest = latest;
+    this.#progress ??= new Progress((text) => this.parts.recorder.progress(this.task, text));
+    this.#progress.report(latest);
     // On SQLite the report waits for the write lock, which a transaction around this call holds.
-    return insideStep.current?.holdsLocks ? Promise.resolve() : progress.saved;
+    return insideStep.current?.holdsLocks ? Promise.resolve() : this.#progress.saved;
   }
 
   timeOut(): void {

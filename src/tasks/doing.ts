@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
+import { positiveMs } from "../base/duration.js";
 import { refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { encodeValue } from "../base/values.js";
-import { positiveMs } from "../resilience/policy.js";
 import { timeout } from "../resilience/timeout.js";
 import type { StoredStep } from "../store/contract.js";
 import { type SqlStatement, toWrite } from "../store/statements.js";

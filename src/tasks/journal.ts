@@ -2,7 +2,7 @@ import type { Cancel } from "../base/clock.js";
 import { WatchbillError } from "../base/errors.js";
 import { label } from "../base/options.js";
 import { Scope } from "../base/scope.js";
-import { decodeValue } from "../base/values.js";
+import { decodeStored } from "../base/values.js";
 import type { StepKind, StepRecord, StoredStep, Wait } from "../store/contract.js";
 import type { Refusal } from "../store/operations/steps.js";
 import type { Attempt } from "./attempt.js";
@@ -141,7 +141,7 @@ export class Journal {
     }
     const { status, value } = step.stored as StoredStep;
     if (!isReplay && !this.#attempt.goesOnAfter(name)) return never();
-    const decoded = value === null ? undefined : decodeValue(value);
+    const decoded = decodeStored(value);
     if (status === "failed") throw new StepError(name, decoded as ErrorData);
     return decoded;
   }

@@ -1,9 +1,8 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { toMs } from "../base/duration.js";
-import { choice, invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { positiveMs, toMs } from "../base/duration.js";
+import { callable, choice, invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
 import { type Backoff, backoffDelays } from "../resilience/backoff.js";
 import type { Level } from "../resilience/degradation.js";
-import { callable, positiveMs } from "../resilience/policy.js";
 import { DEFAULTS, type Declaration, type Limits, onDeadName, type Throttle } from "../store/contract.js";
 import type { CronOptions, Handler, Rate, TaskOptions, TaskRef } from "./types.js";
 

@@ -1,8 +1,7 @@
 import { ignore } from "../base/ignore.js";
 import { withFields } from "../base/logger.js";
-import { refuseUnknownOptions } from "../base/options.js";
-import { decodeValue } from "../base/values.js";
-import { callable } from "../resilience/policy.js";
+import { callable, refuseUnknownOptions } from "../base/options.js";
+import { decodeStored } from "../base/values.js";
 import type { StepKind } from "../store/contract.js";
 import type { Attempt } from "./attempt.js";
 import { doStep, doTransaction, doWrite, idempotencyKey } from "./doing.js";
@@ -53,8 +52,7 @@ export class RunView implements Run {
   }
 
   get meta(): unknown {
-    const { meta } = this.#attempt.task;
-    return meta === null ? undefined : decodeValue(meta);
+    return decodeStored(this.#attempt.task.meta);
   }
 
   get log(): RunLog {

@@ -1,6 +1,5 @@
 import type { Duration } from "../base/duration.js";
-import { label } from "../base/options.js";
-import { callable } from "../resilience/policy.js";
+import { callable, label } from "../base/options.js";
 import type { Context, RunLog, Transaction } from "./types.js";
 
 export interface SingletonContext {

@@ -1,11 +1,11 @@
 import { Alarm } from "../base/alarm.js";
 import { type Cancel, sleep } from "../base/clock.js";
+import { positiveMs } from "../base/duration.js";
 import { hasCode, WatchbillError } from "../base/errors.js";
 import { Halt } from "../base/halt.js";
 import { ignore } from "../base/ignore.js";
 import { type Logger, withFields } from "../base/logger.js";
 import { refuseUnknownOptions } from "../base/options.js";
-import { positiveMs } from "../resilience/policy.js";
 import type { StoreAccess } from "../store/access.js";
 import type { Term } from "../store/operations/singletons.js";
 import { toErrorData } from "./errors.js";

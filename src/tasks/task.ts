@@ -1,5 +1,5 @@
 import type { StandardSchemaV1 as Schema } from "@standard-schema/spec";
-import { invalidOption } from "../base/options.js";
+import { callable } from "../base/options.js";
 import { makePlan, PLAN, type TaskPlan } from "./plan.js";
 import type { Handler, ReturnsStorable, Task, TaskOptions } from "./types.js";
 
@@ -38,9 +38,6 @@ export function task(name: string, optionsOrHandler: object = {}, handler?: unkn
 }
 
 function fromPlan(plan: TaskPlan): Task {
-  const handle = (handler: unknown): Task => {
-    if (typeof handler !== "function") throw invalidOption("handler", handler, "a function");
-    return fromPlan({ ...plan, handler: handler as TaskPlan["handler"] });
-  };
+  const handle = (handler: TaskPlan["handler"]): Task => fromPlan({ ...plan, handler: callable("handler", handler) });
   return Object.freeze({ name: plan.name, handle, [PLAN]: plan }) as Task;
 }

@@ -25,6 +25,11 @@ export class LoneWatch {
     await Promise.all([this.#join(), once(signal, "abort")]);
   }
 
+  /** Beats for every simulated second would cost more than the test. So it beats only for those who read its lease. */
+  async beat(): Promise<void> {
+    await this.#store.beat(this.#id);
+  }
+
   /** Does what a peer would on finding the node gone, and what its replacement would on starting. */
   async crash(): Promise<void> {
     const id = this.#id;

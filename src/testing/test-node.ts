@@ -103,6 +103,7 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
   const { id: _id, cluster: _cluster, ...client } = running.node;
   return {
     ...client,
+    get: (id) => watch.beat().then(() => client.get(id)),
     result: result as Client["result"],
     advance: async (duration) => time.advance(Math.ceil(toMs(duration, "duration"))),
     runUntilIdle: () => time.advance(0),

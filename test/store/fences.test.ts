@@ -14,6 +14,8 @@ const finish = async (store, outcome) => {
 /** Every kind of write that a holder can make. Each rejects if the store turns it down. */
 const WRITES = {
   "a step": (store, task) => store.recordSteps([stepRecord(task, "s")]),
+  "a step with no earlier record": (store, task) =>
+    store.recordSteps([stepRecord(task, "s", { isFirstAndLast: true })]),
   "a step's failure": (store, task) => store.recordSteps([stepRecord(task, "s", { status: "retrying", wakeInMs: 5 })]),
   "a write": (store, task) => store.recordSteps([stepRecord(task, "s", { writes: [toWrite(insert)] })]),
   "a transaction": (store, task) =>
@@ -99,6 +101,8 @@ onBothStores((kind) => {
     await WRITES["a write"](store, task);
     await expect(WRITES["a write"](store, task)).rejects.toThrow();
     await expect(WRITES["a transaction"](store, task)).rejects.toThrow();
+    const unaware = stepRecord(task, "s", { value: "2", writes: [toWrite(insert)], isFirstAndLast: true });
+    await expect(store.recordSteps([unaware])).rejects.toThrow();
     expect(await store.explainFailure(task, "s")).toMatchObject({ status: "done", value: "1" });
     expect(await place.query("select n from ledger")).toEqual([{ n: 1 }]);
   });

@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { task } from "watchbill";
 import { z } from "zod";
 import { connectClient, emptyItems, gate, nodeOnNewStore, startNode, times, untilState } from "../support/nodes.js";
+import { openStore } from "../support/open-store.js";
 import { connectPostgres, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
 const job = task("job");
@@ -60,6 +61,17 @@ onBothStores((kind) => {
     await startNode(store, { tasks: [first, second], slots: 1 });
     await expect.poll(() => order.join("")).toBe("abcdef");
     expect(await client.get("unknown")).toMatchObject({ state: "waiting", attempts: 0, blockedBy: "unserved" });
+  });
+
+  test("a task is unserved once the last node that served it has crashed, though its lease is left", async () => {
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    await client.enqueue("job", 1, { id: "t" });
+    await openStore(store.location).join("crashed");
+    await store.query(`update watchbill.nodes set serves = '[{"name":"job","version":1}]'`);
+    expect((await client.get("t"))?.blockedBy).toBe("slots");
+    await store.query("update watchbill.nodes set beat_at = beat_at - 12000");
+    expect((await client.get("t"))?.blockedBy).toBe("unserved");
   });
 
   test("one name's backlog does not keep another waiting", async () => {

@@ -13,6 +13,14 @@ async function begin(options: TestNodeOptions) {
   return Object.assign(node, { elapsed: () => node.now().getTime() - START });
 }
 
+test("the node still counts as serving its tasks after days have passed", async () => {
+  const daily = task("daily", { throttle: { max: 1, per: "7d" } }, () => {});
+  const node = await begin({ tasks: [daily] });
+  const [, second] = await node.enqueueMany(daily, [{ input: 1 }, { input: 2 }]);
+  await node.advance("3d");
+  expect((await node.get(second.id))?.blockedBy).toBe("throttle");
+});
+
 describe("simulated time", () => {
   const onboard = task("onboard", async (user: string, run) => {
     await run.step("welcome", () => run.context.push(`welcome ${user}`));

@@ -1,9 +1,9 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Member } from "../../cluster/contract.js";
-import { type Count, isLive } from "../../http/census.js";
+import type { Count } from "../../http/census.js";
 import { unserved } from "../../http/problems.js";
 import type { StoreAccess } from "../../store/access.js";
-import type { Fleet } from "../../store/operations/fleet.js";
+import { type Fleet, isLive } from "../../store/operations/fleet.js";
 import { listenToGossip } from "../gossip.js";
 import { plural } from "../text.js";
 import { type Finding, judged, ok, warn } from "./finding.js";

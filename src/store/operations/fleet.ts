@@ -37,7 +37,13 @@ export interface Fleet {
   readonly pauses: readonly { name: string; key: string | null; until: number | null }[];
 }
 
+/** Past the time in which any live peer would have evicted a node that has stopped beating. */
+export const ABANDONED_MS = 12_000;
 const SHOWN = 100;
+
+/** The last node to crash leaves its lease behind, because no peer is left to evict it. */
+export const isLive = ({ evicted, beatAt }: NodeRow, { now }: Fleet): boolean =>
+  evicted === null && now - beatAt < ABANDONED_MS;
 
 export function* readFleet(): Operation<Fleet> {
   const [[clock], leases, evictions, singletons, schedules, pauses] = yield* andCommit([

@@ -1,5 +1,5 @@
 import type { ClaimedTask, Limits } from "../contract.js";
-import { isKey, NOW, type Operation, q, table, together } from "../query.js";
+import { isKey, NOW, type Operation, q, type Query, table, together } from "../query.js";
 import { isPaused, PLAIN, inOrder, SUSPECT, type TakenRow, takeNext, withSteps } from "./claim.js";
 import { claimFromLanes, type Gate, openLanes, UNKEYED_AT_ONCE } from "./lanes.js";
 import { nudge } from "./notices.js";
@@ -24,6 +24,10 @@ export interface GatedClaim {
 
 const GATE_BUSY_MS = 10;
 
+export function countRunning(name: string): Query {
+  return q`(select count(*) from watchbill.tasks where state = 'running' and name = ${name})`;
+}
+
 /** Claims tasks of one name that has keys or limits. Its row in `kinds` is the lock under which they are checked. */
 export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
   const { owner, name, limits } = request;
@@ -32,7 +36,7 @@ export function* claimGated(request: GatedRequest): Operation<GatedClaim> {
       select starts, turn from watchbill.kinds where name = ${name} for update skip locked`,
     q<{ now: number; paused: number; running: number }>`
       select ${NOW} as now, ${isPaused(name)} as paused,
-        ${limits.concurrency ? q`(select count(*) from watchbill.tasks where state = 'running' and name = ${name})` : 0} as running`,
+        ${limits.concurrency ? countRunning(name) : 0} as running`,
     limits.keyed &&
       q<{ seq: number; input: string }>`
         select seq, input from watchbill.tasks where state = 'waiting' and name = ${name} and ${PLAIN}

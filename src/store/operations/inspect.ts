@@ -1,7 +1,9 @@
 import type { EventKind, Grounds, Served, StoredStep, TaskFilter, TaskState } from "../contract.js";
 import { andCommit, isIn, literal, NOW, type Operation, type Query, q, together } from "../query.js";
-import { IN_LANE } from "../schema.js";
 import { STEP_COLUMNS } from "./claim.js";
+import { ABANDONED_MS } from "./fleet.js";
+import { countRunning } from "./gated-claim.js";
+import { inLane } from "./lanes.js";
 
 export interface TaskRow {
   readonly seq: number;
@@ -54,6 +56,7 @@ export interface Obstacles {
   readonly keyPausedUntil: number | null;
   readonly nameStarts: string | null;
   readonly keyStarts: string | null;
+  /** Counted only where a limit makes it matter. */
   readonly runningOfName: number;
   readonly busyOfKey: number;
   /** How each live node that has the task's name serves it. */
@@ -80,21 +83,23 @@ export function* readTask(id: string): Operation<TaskDetail | undefined> {
 }
 
 function* readObstacles({ name, key }: TaskRow): Operation<Obstacles> {
-  const inLane = (state: string): Query => q`
-    (select count(*) from watchbill.tasks
-      where name = ${name} and key = ${key} and key is not null and ${literal(`state = '${state}' and ${IN_LANE}`)})`;
-  const [[obstacles], leases] = yield* andCommit([
+  const leases = yield* q<{ serves: string }>`
+    select serves from watchbill.nodes where evicted is null and beat_at > ${NOW} - ${ABANDONED_MS}`;
+  const served = leases.flatMap(({ serves }) => JSON.parse(serves) as Served[]).filter((kind) => kind.name === name);
+  const busyOfKey =
+    key === null
+      ? 0
+      : q`(select count(*) ${inLane(name, key, "running")}) + (select count(*) ${inLane(name, key, "scheduled")})`;
+  const [[obstacles]] = yield* andCommit([
     q<Omit<Obstacles, "served">>`
       select ${NOW} as now,
         (select until from watchbill.pauses where name = ${name} and key = '') as name_paused_until,
         (select until from watchbill.pauses where name = ${name} and key = ${key}) as key_paused_until,
         (select starts from watchbill.kinds where name = ${name}) as name_starts,
         (select starts from watchbill.lanes where name = ${name} and key = ${key}) as key_starts,
-        (select count(*) from watchbill.tasks where state = 'running' and name = ${name}) as running_of_name,
-        ${key === null ? 0 : q`${inLane("running")} + ${inLane("scheduled")}`} as busy_of_key`,
-    q<{ serves: string }>`select serves from watchbill.nodes where evicted is null`,
+        ${served.some(({ limits }) => limits?.concurrency) ? countRunning(name) : 0} as running_of_name,
+        ${busyOfKey} as busy_of_key`,
   ]);
-  const served = leases.flatMap(({ serves }) => JSON.parse(serves) as Served[]).filter((kind) => kind.name === name);
   return { ...(obstacles as Obstacles), served };
 }
 

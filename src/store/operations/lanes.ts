@@ -19,7 +19,7 @@ export interface Gate {
   turn: number;
 }
 
-function inLane(name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query {
+export function inLane(name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query {
   return q`
     from watchbill.tasks t
     where t.name = ${name} and t.key = ${key} and t.key is not null and ${literal(`t.state = '${state}' and ${IN_LANE}`)}`;

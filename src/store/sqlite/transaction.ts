@@ -1,7 +1,7 @@
+import { onAbort } from "../../base/abort.js";
 import type { Clock } from "../../base/clock.js";
 import { Halt } from "../../base/halt.js";
 import { Scope } from "../../base/scope.js";
-import { onAbort } from "../../resilience/on-abort.js";
 import type { TransactionPlan } from "../database.js";
 import type { Row } from "../query.js";
 import { refuseTransactionControl } from "../statements.js";

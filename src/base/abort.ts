@@ -1,4 +1,4 @@
-import type { Cancel } from "../base/clock.js";
+import type { Cancel } from "./clock.js";
 
 const waiting = new WeakMap<AbortSignal, Set<() => void>>();
 
@@ -24,4 +24,14 @@ export function onAbort(signal: AbortSignal, callback: () => void): Cancel {
     waiting.delete(signal);
     signal.removeEventListener("abort", notify);
   };
+}
+
+/** Settles as `work` does, or rejects as soon as the signal aborts, leaving `work` to itself. */
+export function abandonOnAbort<Value>(work: PromiseLike<Value>, signal: AbortSignal): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const stopListening = signal.aborted ? reject(signal.reason) : onAbort(signal, () => reject(signal.reason));
+    Promise.resolve(work)
+      .finally(() => stopListening?.())
+      .then(resolve, reject);
+  });
 }

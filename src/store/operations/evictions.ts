@@ -1,0 +1,121 @@
+import { CRASHES_TO_DIE, type Grounds } from "../contract.js";
+import { andCommit, byDialect, isIn, NOW, type Operation, q, together } from "../query.js";
+import { addToHistory, announceWork, type NewEvent, notify } from "./notices.js";
+import { afterDeath } from "./outcomes.js";
+import { returnTuples } from "./tuples.js";
+
+// The steps of an eviction, in their order. Any node may finish one that another began.
+
+export interface Eviction {
+  readonly id: string;
+  /** The counter as it was last seen. Only a node that gives up its own lease leaves this out. */
+  readonly beat?: number;
+  readonly grounds: Grounds;
+  readonly by: string;
+}
+
+/** The first step of an eviction, and the decision. False if the node has beaten since, or is evicted already. */
+export function* markEvicted({ id, beat, grounds, by }: Eviction): Operation<boolean> {
+  const [marked] = yield* andCommit([
+    q`update watchbill.nodes set evicted = ${grounds}, evicted_by = ${by}
+      where id = ${id} and evicted is null ${beat === undefined ? q`` : q`and beat = ${beat}`} returning id`,
+  ]);
+  return marked.length > 0;
+}
+
+/** A frozen node's open transactions hold locks that its successor needs. */
+export function* endTransactions(id: string): Operation<void> {
+  yield* andCommit([
+    byDialect({
+      // Another role's backends cannot be ended, and asking would fail the statement. Their idle timeout ends them.
+      postgres: q`
+        select pg_terminate_backend(a.pid) from pg_stat_activity a
+        where a.application_name = (select tag from watchbill.nodes where id = ${id} and evicted <> 'left')
+          and a.application_name <> current_setting('application_name')
+          and a.xact_start is not null and a.usename = current_user`,
+    }),
+  ]);
+}
+
+export interface Freed {
+  /** Unknown if the lease has gone already. */
+  readonly grounds?: Grounds;
+  readonly tasks: readonly {
+    readonly id: string;
+    readonly name: string;
+    readonly attempts: number;
+    readonly dead: boolean;
+  }[];
+  /** The lease is gone. Otherwise some rows were locked, and somebody must come back. */
+  readonly finished: boolean;
+}
+
+export const CRASH_ERROR = {
+  name: "WatchbillError",
+  code: "CRASHED",
+  message:
+    `The task was running on ${CRASHES_TO_DIE} nodes that crashed, and recorded no step in between. ` +
+    "Find what ends the process, such as running out of memory, then retry it.",
+};
+const CRASHED = JSON.stringify(CRASH_ERROR);
+
+/** Frees what an evicted node holds, and deletes its lease once that is nothing. Any node may do it, again and again. */
+export function* freeEvicted(id: string): Operation<Freed> {
+  const [lease] = yield* q<{ evicted: Grounds | null }>`select evicted from watchbill.nodes where id = ${id}`;
+  if (!lease?.evicted) return { tasks: [], finished: !lease };
+  const grounds = lease.evicted;
+  const left = grounds === "left";
+  const crashes = left ? q`crashes` : q`crashes + 1 - ahead`;
+  const dies = q`${crashes} >= ${CRASHES_TO_DIE}`;
+  const held = q`select seq from watchbill.tasks where state = 'running' and owner = ${id} for update skip locked`;
+  const [freed] = yield* together([
+    q<{
+      seq: number;
+      fence: number;
+      id: string;
+      name: string;
+      key: string | null;
+      parent: number | null;
+      state: string;
+      attempts: number;
+      startedAt: number;
+    }>`
+      update watchbill.tasks
+      set owner = null, crashes = ${crashes}, moved = ${left ? q`moved` : true}, resuming = ${left},
+        state = case when ${dies} then 'dead' else 'waiting' end, ended_at = case when ${dies} then ${NOW} end,
+        error = case when ${dies} then ${CRASHED} else error end
+      where seq ${isIn(held)} returning seq, fence, id, name, key, parent, state, attempts, started_at`,
+    q`update watchbill.singletons set owner = null, since = ${NOW}
+      where name ${isIn(q`select name from watchbill.singletons where owner = ${id} for update skip locked`)}`,
+  ]);
+  const dead = freed.filter(({ state }) => state === "dead");
+  const moves = freed.map(({ seq, fence, startedAt }): NewEvent => {
+    return { seq, fence, startedAt, node: id, grounds, kind: left ? "handed-back" : "taken-over" };
+  });
+  const deaths = dead.map(({ seq, fence }): NewEvent => ({ seq, fence, kind: "dead", error: CRASHED }));
+  yield* together([...addToHistory([...moves, ...deaths]), ...announceWork(freed), notify({ kind: "changed" })]);
+  yield* afterDeath(dead);
+  while ((yield* returnTuples(q`owner = ${id}`)) > 0);
+  const tasks = freed.map(({ id, name, attempts, state }) => ({ id, name, attempts, dead: state === "dead" }));
+  return { grounds, tasks, finished: yield* deleteLease(id) };
+}
+
+/**
+ * Does the work of a foreign key from each owner to its lease, without a check for every claimed row. A claim in flight
+ * shares the lease's row, so this lock is had only after it has committed, and the next statement sees what it took.
+ */
+function* deleteLease(id: string): Operation<boolean> {
+  const locked = yield* q`select 1 from watchbill.nodes where id = ${id} for update skip locked`;
+  if (locked.length === 0) return false;
+  const holdsNothing = q`
+    not exists (select 1 from watchbill.tasks where state = 'running' and owner = ${id})
+    and not exists (select 1 from watchbill.singletons where owner = ${id})
+    and not exists (select 1 from watchbill.tuples where owner = ${id})`;
+  const [, deleted] = yield* andCommit([
+    q`insert into watchbill.evictions (node, at, grounds, evicted_by, host, pid, last_beat_at)
+      select id, ${NOW}, evicted, evicted_by, host, pid, beat_at from watchbill.nodes where id = ${id}
+      on conflict do nothing`,
+    q`delete from watchbill.nodes where id = ${id} and ${holdsNothing} returning id`,
+  ]);
+  return deleted.length > 0;
+}
