@@ -39,7 +39,7 @@ export function choice<const Choice extends string>(
   throw invalidOption(option, value, `one of ${choices.map((name) => `"${name}"`).join(", ")}`);
 }
 
-export const MAX_LABEL_LENGTH = 255;
+const MAX_LABEL_LENGTH = 255;
 // PostgreSQL cannot store NUL, and a lone surrogate would come back as another character.
 const UNSTORABLE_CHARACTER = /[\0\p{Surrogate}]/u;
 

@@ -115,7 +115,7 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
   };
 }
 
-export function readCursor(cursor: string | undefined): number | undefined {
+function readCursor(cursor: string | undefined): number | undefined {
   if (cursor === undefined) return undefined;
   if (typeof cursor === "string" && /^\d{1,15}$/.test(cursor)) return Number(cursor);
   throw invalidOption("cursor", cursor, "the `cursor` of the page before");
