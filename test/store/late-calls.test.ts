@@ -2,8 +2,9 @@
 import pg from "pg";
 import { describe, expect, test } from "vitest";
 import { patternKeys } from "../../src/space/tuple.js";
+import { enqueueEach } from "../../src/store/operations/enqueue.js";
 import { lendTuple, writeTuple } from "../../src/store/operations/tuples.js";
-import { newTuple, openStore } from "../support/open-store.js";
+import { newTask, newTuple, openStore } from "../support/open-store.js";
 import { connectPostgres, lockWaiters, newStore, postgresUrl } from "../support/stores.js";
 
 describe.skipIf(!postgresUrl)("while the commit of a first try is under way", () => {
@@ -53,4 +54,30 @@ describe.skipIf(!postgresUrl)("while the commit of a first try is under way", ()
       ),
     ).toBe(3);
   });
+});
+
+test.skipIf(!postgresUrl)("a coalescing enqueue whose caller is gone cannot replace a newer input", async () => {
+  const place = await newStore("postgres");
+  const { database, store } = openStore(place.location);
+  const edition = (input) => ({ name: "job", tasks: [{ ...newTask(`edition ${input}`), input, coalesce: "record" }] });
+  await store.enqueueEach(edition("0"));
+  // Wherever it is cut off, the call either has not sent its commit, or has held the row since an earlier reply.
+  const trips: string[] = [];
+  const operation = enqueueEach(edition("1"), { countedAtSeq: 0, safeUntilSeq: 100, limit: 1e6, fullUntil: 0 });
+  function* observed() {
+    let step = operation.next();
+    while (!step.done) {
+      const writes = step.value.queries.some((query) => /into watchbill.tasks/.test(query.render("postgres").text));
+      if (writes) trips.push(step.value.commits ? "writes and commits" : "writes");
+      step = operation.next(yield step.value);
+    }
+  }
+  const slow = await connectPostgres(place.location);
+  await slow.query("begin");
+  await database.runInside(slow, observed);
+  const newer = store.enqueueAll(edition("2"));
+  await expect.poll(() => lockWaiters(place)).toBe(1);
+  await Promise.all([slow.query("commit"), newer]);
+  expect(trips).toEqual(["writes"]);
+  expect(await place.query("select input from watchbill.tasks")).toEqual([{ input: "2" }]);
 });

@@ -158,8 +158,15 @@ export class NodeProcess {
 
   #openStore(thread: SimulatedProcess): Store {
     const { machine, pid } = this;
+    const hasCrashed = (): boolean => thread.state === "crashed";
     return createStore(
-      new StoreLink(this.#world, { machine, pid, clock: thread.clock, proneness: thread === this.main ? 1 : 8 }),
+      new StoreLink(this.#world, {
+        machine,
+        pid,
+        clock: thread.clock,
+        proneness: thread === this.main ? 1 : 8,
+        hasCrashed,
+      }),
     );
   }
 

@@ -39,6 +39,7 @@ export interface Thread {
   readonly clock: Clock;
   /** Multiplies the chance of a mishap. A watch thread's writes are few, and each is worth going wrong. */
   readonly proneness: number;
+  readonly hasCrashed?: () => boolean;
 }
 
 /** One thread's way to the shared store, across a network that can fail. */
@@ -117,7 +118,7 @@ export class StoreLink implements Database {
     return dice.chance(climate.mishaps * this.#thread.proneness);
   }
 
-  /** `performLate` is what the store does with a call that reaches it after the caller has been told of a failure. */
+  /** `performLate` is what the store does with a call that reaches it after the caller has been told of a failure, or has died. */
   #call<Result>(
     options: RunOptions,
     perform: () => Promise<Result>,
@@ -147,7 +148,9 @@ export class StoreLink implements Database {
         if (this.#hasMishap(options)) fail("replies lost");
         else carry("replies lost", () => ownClock.after(travelMs(), settle));
       };
+      const answerLate = (): void => void performLate?.().catch(ignore);
       const answer = (): void => {
+        if (this.#thread.hasCrashed?.()) return answerLate();
         perform().then(
           (result) => reply(() => resolve(result)),
           (error) => reply(() => reject(error)),
@@ -160,7 +163,7 @@ export class StoreLink implements Database {
         clock.after(longMs(), () => carry("calls lost", answer));
       } else {
         fail("calls that arrived after they had failed");
-        clock.after(longMs(), () => void performLate?.().catch(ignore));
+        clock.after(longMs(), answerLate);
       }
     });
   }

@@ -17,6 +17,7 @@ interface Known {
 /** Independent enqueues that arrived together. If all are new and there is plainly room, it is one round trip. */
 export function* enqueueEach(request: EnqueueRequest, room: Room): Operation<Verdict[]> {
   const { tasks } = request;
+  // A coalescing write never carries its commit: if it came late, its caller long gone, it would replace a newer input.
   if (room.safeUntilSeq >= 0 && tasks.every((task) => task.coalesce === undefined)) {
     const fits = q`${LAST_SEQ} between ${room.countedAtSeq} and ${room.safeUntilSeq - tasks.length} and ${limitOf(request)} = ${room.limit}`;
     const [inserted] = yield* andCommit([insertTasks(request, tasks, fits), ...announce(request)]);
