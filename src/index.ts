@@ -20,10 +20,10 @@ export { type SqlStatement, sql } from "./store/statements.js";
 export type { Client, Counts, Filter, ListOptions, TaskPage } from "./tasks/client-types.js";
 export { type ErrorData, PermanentError, RetryAfterError, StepError } from "./tasks/errors.js";
 export type { NodeEvents } from "./tasks/events.js";
-export { type Singleton, type SingletonContext, singleton } from "./tasks/singleton.js";
-export { task } from "./tasks/task.js";
 export type { HistoryEntry } from "./tasks/history.js";
 export type { Obstacle } from "./tasks/obstacle.js";
+export { type Singleton, type SingletonContext, singleton } from "./tasks/singleton.js";
+export { task } from "./tasks/task.js";
 export type { TaskInfo, TaskSummary } from "./tasks/task-info.js";
 export type {
   Child,

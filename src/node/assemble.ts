@@ -121,7 +121,8 @@ export class RunningNode {
     this.#services = supervisor({ ...shared, backoff: { initial: 25, max: 1000 }, children: services });
     this.#singletons = supervisor({ ...shared, children: this.engine.singletonServices });
     for (const tree of [this.#services, this.#singletons]) {
-      tree.on("abandoned", () => {});
+      // With no listener, the supervisor would emit a process warning.
+      tree.on("abandoned", ignore);
       tree.on("exit", ({ id, error }) => error !== undefined && this.#reportFailure(id, error));
     }
     this.health = new NodeHealth({

@@ -4,11 +4,13 @@ import type { ClusterHost, ClusterStats, Suspicion } from "../cluster/contract.j
 import { hostCluster } from "../cluster/host.js";
 import { serveCluster } from "../cluster/serve.js";
 import type { Hint, Lease } from "../store/contract.js";
+import { type NodeState, STATE_KEY } from "./node-state.js";
 import type { TenureParts } from "./tenure.js";
-import { type GossipOptions, HINT_TOPIC, type NodeState, STATE_KEY } from "./watch-link.js";
+import type { GossipOptions } from "./watch-link.js";
 
 const SECRET_LETTERS = 52;
 const NAME_BYTES = 500;
+const HINT_TOPIC = "watchbill:hints";
 const HINTS_PER_BROADCAST = 40;
 /** Coarser than the noise, or an idle node's state would never stop changing. */
 const DELAY_STEP_MS = 5;

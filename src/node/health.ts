@@ -16,8 +16,8 @@ import { PULSE_MS } from "../takeover/pulse.js";
 import type { Engine } from "../tasks/engine.js";
 import { toErrorData } from "../tasks/errors.js";
 import type { NodeEvents } from "../tasks/events.js";
+import { type NodeState, STATE_KEY } from "./node-state.js";
 import type { WatchHandle } from "./watch-handle.js";
-import { type NodeState, STATE_KEY } from "./watch-link.js";
 
 export interface HealthParts {
   readonly access: StoreAccess;

@@ -1,6 +1,7 @@
 import { deferred } from "../base/deferred.js";
 import type { Emitter } from "../base/emitter.js";
 import type { WatchbillError } from "../base/errors.js";
+import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import type { ClusterStats } from "../cluster/contract.js";
 import { type RemoteCluster, remoteCluster } from "../cluster/remote.js";
@@ -69,7 +70,8 @@ export class WatchHandle {
       if (isOwn && hasPeers && !this.#isStopping) this.#outbox.add(hint);
     });
     this.#supervisor.on("message", ({ message }) => this.#receive(message as FromWatch));
-    this.#supervisor.on("abandoned", () => {});
+    // With no listener, the supervisor would emit a process warning.
+    this.#supervisor.on("abandoned", ignore);
     this.#supervisor.on("exit", ({ error }) => {
       this.cluster.detach();
       if (this.#isStopping) return;

@@ -46,16 +46,3 @@ export function copyError({ code, message, remedy }: WatchbillError): ErrorCopy 
 }
 
 export const restoreError = ({ code, ...facts }: ErrorCopy): WatchbillError => new WatchbillError(code, facts);
-
-export const HINT_TOPIC = "watchbill:hints";
-export const STATE_KEY = "watchbill:node";
-
-/** What a node tells the others of itself by gossip, under `STATE_KEY`. */
-export interface NodeState {
-  readonly version: string;
-  /** As many as fit. */
-  readonly tasks: readonly string[];
-  readonly running: number;
-  readonly slots: number;
-  readonly loopDelayMs: number;
-}

@@ -83,7 +83,7 @@ export interface TaskOptions<Parsed = unknown, Input = Parsed> {
   concurrencyPerKey?: number;
   throttlePerKey?: Rate;
   cron?: string | CronOptions;
-  /** A node whose `degradation` is at this level, or worse, leaves these tasks waiting. */
+  /** A node whose `degradation` is at this level, or worse, leaves these tasks waiting. Default: `"maintenance"`. */
   shedAt?: Exclude<Level, "normal">;
   /** Runs as a task of its own after one of these has died, however it died. */
   onDead?: (dead: DeadLetter<Input>, run: Run) => unknown;

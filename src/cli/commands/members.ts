@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { formatDuration } from "../../base/duration.js";
 import type { Member } from "../../cluster/contract.js";
-import { type NodeState, STATE_KEY } from "../../node/watch-link.js";
+import { type NodeState, STATE_KEY } from "../../node/node-state.js";
 import type { Fleet, NodeRow } from "../../store/operations/fleet.js";
 import { leaseState, readFleet } from "../fleet.js";
 import { listenToGossip } from "../gossip.js";

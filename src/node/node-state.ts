@@ -1,0 +1,11 @@
+export const STATE_KEY = "watchbill:node";
+
+/** What a node tells the others of itself by gossip, under `STATE_KEY`. */
+export interface NodeState {
+  readonly version: string;
+  /** As many as fit. */
+  readonly tasks: readonly string[];
+  readonly running: number;
+  readonly slots: number;
+  readonly loopDelayMs: number;
+}
