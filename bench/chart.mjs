@@ -3,42 +3,14 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { formatNumber } from "./harness/numbers.mjs";
 
+const drainPanel = (title, has) => ({ title, unit: "jobs a second", section: "drain", figure: "rate", has });
+
 const PANELS = [
-  {
-    title: "Drain on a server",
-    unit: "jobs a second",
-    section: "drain",
-    figure: "rate",
-    has: ({ work, store }) => work === "noop" && store !== "sqlite",
-  },
-  {
-    title: "Drain on SQLite",
-    unit: "jobs a second",
-    section: "drain",
-    figure: "rate",
-    has: ({ store }) => store === "sqlite",
-  },
-  {
-    title: "One insert a job",
-    unit: "jobs a second",
-    section: "drain",
-    figure: "rate",
-    has: ({ work }) => work === "write",
-  },
-  {
-    title: "A transaction a job",
-    unit: "jobs a second",
-    section: "drain",
-    figure: "rate",
-    has: ({ work }) => work === "transaction",
-  },
-  {
-    title: "Three recorded steps",
-    unit: "jobs a second",
-    section: "drain",
-    figure: "rate",
-    has: ({ work }) => work === "steps",
-  },
+  drainPanel("Drain on a server", ({ work, store }) => work === "noop" && store !== "sqlite"),
+  drainPanel("Drain on SQLite", ({ store }) => store === "sqlite"),
+  drainPanel("One insert a job", ({ work }) => work === "write"),
+  drainPanel("A transaction a job", ({ work }) => work === "transaction"),
+  drainPanel("Three recorded steps", ({ work }) => work === "steps"),
   { title: "Single enqueues, 32 in parallel", unit: "jobs a second", section: "enqueue", figure: "singles" },
   { title: "Bulk enqueues", unit: "jobs a second", section: "enqueue", figure: "bulk" },
   {

@@ -34,12 +34,18 @@ function refuse(message) {
   process.exit(2);
 }
 
+function orRefuse(what, parse) {
+  try {
+    return parse();
+  } catch (error) {
+    return refuse(`${what} could not be read. ${error.message}`);
+  }
+}
+
 function readCommandLine() {
   const text = { type: "string" };
-  const { values, positionals } = parseArgs({
-    allowPositionals: true,
-    options: { rounds: text, scale: text, out: text, set: text, profile: text, help: { type: "boolean" } },
-  });
+  const flags = { rounds: text, scale: text, out: text, set: text, profile: text, help: { type: "boolean" } };
+  const { values, positionals } = orRefuse("The options", () => parseArgs({ allowPositionals: true, options: flags }));
   // npm runs this in bench/, and says where the command was typed.
   const path = (name) => name && resolve(process.env.INIT_CWD ?? ".", name);
   const options = {
@@ -47,7 +53,7 @@ function readCommandLine() {
     rounds: values.rounds && Number(values.rounds),
     scale: Number(values.scale ?? 1),
     out: path(values.out) ?? join(import.meta.dirname, "results"),
-    set: JSON.parse(values.set ?? "{}"),
+    set: orRefuse("The JSON of --set", () => JSON.parse(values.set ?? "{}")),
     profile: path(values.profile),
   };
   if (values.rounds && !(Number.isInteger(options.rounds) && options.rounds > 0)) refuse("--rounds must be 1 or more.");

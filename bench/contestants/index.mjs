@@ -5,5 +5,6 @@
  * - `startWorker(store, settings, { work, begin })` runs jobs until its process ends. A handler's first line is
  *   `await begin(n)`. The rest is the `work`: `noop`, `write` (one row for the ledger), `transaction` or `steps`.
  * - `countWaiting(store)` and `hasUnfinished(store)` read the store itself. A failed job counts as unfinished.
+ * - Optionally `ageLocks(store)`, for one whose lease no setting shortens: it leaves every lock 2 s to run.
  */
 export const loadContestant = (name) => import(`./${name}.mjs`);

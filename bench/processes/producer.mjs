@@ -41,7 +41,7 @@ export const raceSingles = (callers, durationMs) => race(callers, durationMs, ad
 
 export const raceBulk = (durationMs) => race(1, durationMs, () => addMany(BULK));
 
-/** Sends one job at a random moment in each gap, so as to keep step with nobody's polling. Gives each call's time. */
+/** Sends a job at random in the first half of each gap, to keep step with nobody's polling. Gives each call's time. */
 export async function trickle(jobs, gapMs) {
   const startedAt = nowMs();
   const sentAt = [];
