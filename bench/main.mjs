@@ -23,7 +23,7 @@ Labels, which narrow a section to some of its cases:
 ${LABELS.map((label) => `  ${label.padEnd(14)} ${valuesOf(label).join(", ")}`).join("\n")}
 
 Options:
-  --rounds N     Runs of each case (default: 3, or 1 where a run is one long observation)
+  --rounds N     Runs of each case (default: 3; 7 for latency, 5 for workers, 1 where a run is one long observation)
   --scale X      Multiplies sizes and durations. Below 1 it is a quick check, and its figures mean little
   --out FOLDER   Where each section's JSON goes (default: bench/results)
   --set JSON     Laid over each case's settings, as in --set '{"slots":500}'

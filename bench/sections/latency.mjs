@@ -20,6 +20,9 @@ export const cases = [
   ["plainjob", "sqlite", tuned({ pollIntervall: 1 })],
 ].map(([contestant, store, rest]) => ({ contestant, store, tuning: "defaults", ...rest }));
 
+// The closest contestants differ by less than two runs of one of them do.
+export const rounds = 7;
+
 export const columns = { p50Ms: "p50, ms", p99Ms: "p99, ms" };
 
 export async function measure(entry, lab) {

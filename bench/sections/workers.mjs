@@ -13,6 +13,8 @@ const SIZES = { "1-worker": 1, "8-workers": 8 };
 
 export const cases = ourCases({ variant: Object.keys(SIZES) });
 
+export const rounds = 5;
+
 export const columns = { rate: "Jobs a second", leastShare: "Least that one ran, %" };
 
 export async function measure(entry, lab) {

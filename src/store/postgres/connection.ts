@@ -3,7 +3,7 @@ import type { Client } from "pg";
 import type { Cancel, Clock } from "../../base/clock.js";
 import type { Row } from "../query.js";
 import { spoilsConnection, wrongEncoding } from "./errors.js";
-import { ownColumn, Pipeline, type WireStatement } from "./pipeline.js";
+import { ownColumn, Pipeline, type Prepared, type WireStatement } from "./pipeline.js";
 
 const CONNECT_MS = 3000;
 const GOODBYE_MS = 1000;
@@ -37,7 +37,7 @@ export class Connection {
   broken: Error | undefined;
   readonly #clock: Clock;
   readonly #names = new Map<string, string>();
-  readonly #prepared = new Set<string>();
+  readonly #prepared: Prepared = new Map();
   #isUnreplicated = false;
 
   constructor(client: Client, clock: Clock) {

@@ -16,6 +16,14 @@ export interface Column {
   readonly parse: (text: string) => unknown;
 }
 
+interface RowShape {
+  readonly columns: readonly Column[];
+  readonly emptyRow: Row;
+}
+
+/** One connection's prepared statements by name, each with its rows' shape, which the server never lets change. */
+export type Prepared = Map<string, RowShape | undefined>;
+
 const BOOLEAN = 16;
 const NUMBERS = new Set([20, 21, 23, 701, 1700]);
 
@@ -33,17 +41,16 @@ export function ownColumn({ name, dataTypeID }: FieldDef): Column {
  */
 export class Pipeline implements Submittable {
   readonly #statements: readonly WireStatement[];
-  readonly #prepared: Set<string>;
+  readonly #prepared: Prepared;
   readonly #settle: (error: Error | undefined, results: Row[][]) => void;
   readonly #results: Row[][] = [];
   #rows: Row[] = [];
-  #columns: Column[] | undefined;
-  #emptyRow: Row = {};
+  #shape: RowShape | undefined;
   #parseError: Error | undefined;
 
   constructor(
     statements: readonly WireStatement[],
-    prepared: Set<string>,
+    prepared: Prepared,
     settle: (error: Error | undefined, results: Row[][]) => void,
   ) {
     this.#statements = statements;
@@ -55,30 +62,37 @@ export class Pipeline implements Submittable {
     const parsedNow = new Map<string, string>();
     wire.stream.cork();
     for (const { text, values, name = "", columnOf } of this.#statements) {
-      if (!this.#prepared.has(name) && parsedNow.get(name) !== text) {
+      const isKnown = this.#prepared.has(name);
+      if (!isKnown && parsedNow.get(name) !== text) {
         // An earlier pipeline may have prepared it and then failed.
         if (name) wire.close({ type: "S", name }, true);
         wire.parse({ name, text, types: [] }, true);
         parsedNow.set(name, text);
       }
       wire.bind({ statement: name, values: values as (string | Buffer | null)[] }, true);
-      if (columnOf) wire.describe({ type: "P" }, true);
+      if (columnOf && !isKnown) wire.describe({ type: "P" }, true);
       wire.execute({}, true);
     }
     wire.sync();
     wire.stream.uncork();
   }
 
+  /** The statement whose reply is being read. */
+  get #current(): WireStatement | undefined {
+    return this.#statements[this.#results.length];
+  }
+
   handleRowDescription({ fields }: { fields: FieldDef[] }): void {
-    const columnOf = this.#statements[this.#results.length]?.columnOf;
-    this.#columns = columnOf && fields.map(columnOf);
-    this.#emptyRow = emptyRowOf(this.#columns?.map(({ name }) => name) ?? []);
+    const columnOf = this.#current?.columnOf;
+    const columns = columnOf && fields.map(columnOf);
+    this.#shape = columns && { columns, emptyRow: emptyRowOf(columns.map(({ name }) => name)) };
   }
 
   handleDataRow({ fields }: { fields: (string | null)[] }): void {
-    const columns = this.#columns;
-    if (!columns) return;
-    const row = { ...this.#emptyRow };
+    this.#shape ??= this.#prepared.get(this.#current?.name ?? "");
+    if (!this.#shape) return;
+    const { columns, emptyRow } = this.#shape;
+    const row = { ...emptyRow };
     try {
       for (let index = 0; index < columns.length; index++) {
         const { name, parse } = columns[index] as Column;
@@ -100,11 +114,11 @@ export class Pipeline implements Submittable {
   handleCopyData(): void {}
 
   handleCommandComplete(): void {
-    const name = this.#statements[this.#results.length]?.name;
-    if (name) this.#prepared.add(name);
+    const name = this.#current?.name;
+    if (name && !this.#prepared.has(name)) this.#prepared.set(name, this.#shape);
     this.#results.push(this.#rows);
     this.#rows = [];
-    this.#columns = undefined;
+    this.#shape = undefined;
   }
 
   handleEmptyQuery(): void {
