@@ -28,7 +28,7 @@ export interface SqliteOptions {
   readonly clock: Clock;
 }
 
-/** Trades the wait for a plain client's task against idle CPU: at 25 ms a node would use over 2% of a core. */
+/** Trades the wait for a plain client's task against an idle node's CPU. */
 const POLL_MS = 40;
 const WAL_BYTES = 64 * 1024 * 1024;
 const PASSING = /^SQLITE_(BUSY|LOCKED|IOERR|FULL|NOMEM|PROTOCOL)/;
