@@ -116,6 +116,9 @@ describe.skipIf(!findPostgres()).concurrent("a server that asks for TLS and a pa
     const { expect, onTestFinished } = context;
     const store = await newDatabase("crowded", "grant create on database crowded to crowded");
     const payments = await startPayments(store, context, { everyMs: 100 });
+    // A node opens its first connection for transactions when it first runs one.
+    const transacting = () => store.query("select distinct node from watchbill.steps where name = 'debit'");
+    await expect.poll(transacting, { interval: 300, timeout: 45_000 }).toHaveLength(2);
     await store.query("alter role crowded connection limit 1");
     const latecomer = connectClient(store, onTestFinished);
     const untilTurnedAway = () =>
