@@ -37,13 +37,14 @@ describe.skipIf(!findPostgres())("a PostgreSQL that goes down", () => {
     const early = await startHostApp(server.url, onTestFinished);
     const { id } = await payments.client.enqueue(long);
     await started.opened;
+    // From before the restart: if no beat falls between the two outages, the node tells of them as one.
+    const availability: boolean[] = [];
+    payments.nodes[0].on("store", ({ available }) => availability.push(available));
 
     await server.stop("fast");
     await server.start();
     await payments.untilFlowing();
 
-    const availability: boolean[] = [];
-    payments.nodes[0].on("store", ({ available }) => availability.push(available));
     await server.stop("immediate");
     const outage = sleep(OUTAGE_MS);
     // Its outcome has to wait for the store.
