@@ -23,7 +23,8 @@ export function tempFolder(cleanUp = onTestFinished) {
 }
 
 export async function queryPostgres(url, text, values: unknown[] = []) {
-  const client = new pg.Client(url);
+  // If the server dies under it, the query rejects, and the driver emits the same error too.
+  const client = new pg.Client(url).on("error", () => {});
   await client.connect();
   try {
     return (await client.query(text, values)).rows;
