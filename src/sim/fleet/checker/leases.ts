@@ -88,12 +88,12 @@ export class LeaseRules {
     const mayGiveUp = process.wasBlocked && lease.hasRunStubborn;
     if (grounds === "blocked") return mayGiveUp ? undefined : "though no deadline had passed";
     if (grounds !== "silent" && grounds !== "expired") return "though its process is alive";
-    // Until its first beat a node is still trying to join, and has no tasks to keep.
-    if (beat === 0) return undefined;
     const evictor = this.#leases.get(evictedBy ?? "");
     if (!evictor) return "by a node that had not joined";
     const watchedMs = this.#world.clock.now() - Math.max(beatAt, evictor.joinedAt);
     if (watchedMs < STILL_MS[grounds]) return `by a node that can have seen it still for ${Math.round(watchedMs)} ms`;
+    // Until its first beat a node is still trying to join, and has no tasks to keep.
+    if (beat === 0) return undefined;
     const hindrances = this.#hindrances.filter(
       ({ whom, untilMs }) => untilMs >= beatAt && (whom.includes(process) || whom.includes(process.machine)),
     );
