@@ -20,7 +20,6 @@ const ORDER = [
   "enqueued",
   "started",
   "step",
-  "step-failed",
   "taken-over",
   "failed",
   "suspended",
@@ -58,6 +57,7 @@ export function historyOf({ task, steps, events }: TaskDetail): HistoryEntry[] {
   ) {
     add(endedAt as number, state, fence, { node: state === "done" ? task.ranOn : null });
   }
-  const place = (entry: HistoryEntry): number => ORDER.indexOf(entry.kind);
+  // Steps share one place, failed or not, and so keep the order of their positions.
+  const place = ({ kind }: HistoryEntry): number => ORDER.indexOf(kind === "step-failed" ? "step" : kind);
   return entries.sort((a, b) => a.at.getTime() - b.at.getTime() || a.fence - b.fence || place(a) - place(b));
 }

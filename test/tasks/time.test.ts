@@ -137,3 +137,14 @@ test.each([
 ])("the schedule %j is refused at start", async (cron, message) => {
   await expect(testNode({ tasks: [task("job", { cron }, () => {})] })).rejects.toThrow(message);
 });
+
+test("steps that end in the same millisecond are in the history in their own order, failed or not", async () => {
+  const job = task("job", { retries: 0 }, async (_, run) => {
+    await run.step("first", () => Promise.reject(new Error("no"))).catch(() => {});
+    await run.step("second", () => 1);
+  });
+  const node = await testNode({ tasks: [job] });
+  const { id } = await node.enqueue(job, undefined);
+  await node.result(id);
+  expect((await node.get(id))?.history.flatMap(({ step }) => step ?? [])).toEqual(["first", "second"]);
+});
