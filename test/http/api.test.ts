@@ -11,7 +11,7 @@ import { countState, readRoll, tallyNames } from "../../src/store/operations/cen
 import { literal, one, q } from "../../src/store/query.js";
 import { connectClient } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
-import { newStore, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
+import { connectPostgres, newStore, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
 import { apiOf } from "./helpers.js";
 
 /** Rows `t1`, `t2`, … straight into the table. Each column is SQL in terms of `n`. */
@@ -209,6 +209,10 @@ test.skipIf(!postgresUrl)(
     const { store } = await migrated("postgres");
     await store.query("alter table watchbill.tasks set (autovacuum_enabled = off)");
     await fill(store, 60_000, {});
+    // A scan fetches a page again to mark its entries dead, and a transaction in any database can put that off until a
+    // later scan. Under an old snapshot no scan may mark them, so each page counts once for each pass.
+    const oldSnapshot = await connectPostgres(store.location);
+    await oldSnapshot.query("begin isolation level repeatable read; select 1");
     await store.query("delete from watchbill.tasks where seq <= 58000");
     const blocksReadBy = meterOf(store, "pg_stat_get_xact_blocks_fetched('watchbill.tasks_ready'::regclass)");
     const onePass = await blocksReadBy(countState("job", "waiting", 1_000_000));
