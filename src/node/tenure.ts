@@ -22,6 +22,8 @@ export interface TenureParts extends WatchParts {
   readonly logger: Logger;
 }
 
+export const GAVE_UP = "The event loop was blocked past its deadline, so this node gave up its tasks.";
+
 const LEAVE_TRIES = 5;
 const LEAVE_RETRY_MS = 20;
 const RECENT_BEAT_MS = 3000;
@@ -50,10 +52,7 @@ export class Tenure {
   giveUp(): void {
     if (this.#over.signal.aborted) return;
     this.#isGivenUp = true;
-    this.#parts.logger.error(
-      { node: this.#id, ...this.#parts.pulse.load },
-      "The event loop was blocked past its deadline, so this node gave up its tasks.",
-    );
+    this.#parts.logger.error({ node: this.#id, ...this.#parts.pulse.load }, GAVE_UP);
     this.#over.abort();
   }
 

@@ -4,6 +4,7 @@ import { type Logger, loggerFrom, silentLogger } from "../../base/logger.js";
 import { RunningNode } from "../../node/assemble.js";
 import type { Node, StartOptions } from "../../node/options.js";
 import type { Processes } from "../../node/processes.js";
+import { GAVE_UP } from "../../node/tenure.js";
 import { watch } from "../../node/watch.js";
 import type { FromWatch, WatchConfig } from "../../node/watch-link.js";
 import { createStore, type Store } from "../../store/store.js";
@@ -219,7 +220,7 @@ export class NodeProcess {
         signal: stopping.signal,
         send: (message) => {
           const note = message as FromWatch;
-          if (note.type === "log" && note.message.includes("gave up"))
+          if (note.type === "log" && note.message === GAVE_UP)
             this.leasesGivenUp.add((note.fields as { node: string }).node);
           main.clock.defer(() => send(message));
         },
