@@ -15,6 +15,9 @@ export const realRandom: Random = () => {
   return (pool[used++] as number) / 2 ** 32;
 };
 
+/** Fits a database's `integer`. */
+export const randomNonce = (random: Random): number => Math.floor(random() * 2 ** 31);
+
 const LETTERS = "0123456789abcdefghjkmnpqrstvwxyz";
 
 /** Five bits a letter, from an alphabet that is safe in URLs, file names and shells. */

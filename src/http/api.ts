@@ -6,7 +6,7 @@ import { bulkhead } from "../resilience/bulkhead.js";
 import { ANY, patternKeys } from "../space/tuple.js";
 import { TASK_STATES, type TaskState } from "../store/contract.js";
 import type { Bookmark, Browsed } from "../store/operations/browse.js";
-import { toStoreFilter } from "../tasks/client.js";
+import { changeTasks, toStoreFilter } from "../tasks/client.js";
 import type { Changed, Charts, FleetView, SpaceList, Summary, TaskLines, TaskView, TupleList } from "./api-types.js";
 import { HISTORY_MS, History } from "./history.js";
 import { Shared } from "./shared.js";
@@ -124,9 +124,8 @@ export function createApi({ client, monitor, sightings }: Source): Hono {
     act(`/${action}-many`, async (params) => {
       choice("state", params.state, states);
       const { tasks, next } = await browse(params, PAGE.changes);
-      const changed = await access.write(() => store[action](tasks.map(({ id }) => id)));
-      access.hints.publish({ kind: action === "cancel" ? "cancel" : "changed" });
-      return { changed, cursor: next && writeBookmark(next) };
+      const ids = tasks.map(({ id }) => id);
+      return { changed: await changeTasks(access, action, ids), cursor: next && writeBookmark(next) };
     });
   }
 

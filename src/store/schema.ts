@@ -39,7 +39,7 @@ function firstSchema(dialect: Dialect): string[] {
       seq ${serial} ${roomy}, created_at bigint not null, scheduled_at bigint not null, run_at bigint, started_at bigint,
       ended_at bigint, parent bigint, rank integer not null, fence integer not null default 0,
       attempts integer not null default 0, failures integer not null default 0, version integer not null,
-      nonce integer not null, linger_ms integer, crashes smallint not null default 0,
+      nonce integer not null, control_nonce integer, linger_ms integer, crashes smallint not null default 0,
       moved smallint not null default 0, ahead smallint not null default 0, resuming smallint not null default 0,
       detached smallint not null default 0, id ${label} not null unique ${roomy},
       name ${label} not null, state ${label} not null, owner ${label}, ran_on text, key ${label}, coalesce_key ${label}, trace text,

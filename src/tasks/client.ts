@@ -1,4 +1,5 @@
 import { choice, invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
+import { randomNonce } from "../base/random.js";
 import { spacesOf } from "../space/spaces.js";
 import type { StoreAccess } from "../store/access.js";
 import { TASK_STATES, type TaskFilter } from "../store/contract.js";
@@ -33,15 +34,17 @@ export function sumCounts(rows: readonly CountRow[]): Counts {
   return counts;
 }
 
+/** Gives how many of the tasks it changed. */
+export async function changeTasks(access: StoreAccess, action: "cancel" | "retry", ids: string[]): Promise<number> {
+  const nonce = randomNonce(access.random);
+  const changed = await access.write(() => access.store[action](ids, nonce));
+  if (changed > 0) access.hints.publish({ kind: action === "cancel" ? "cancel" : "changed" });
+  return changed;
+}
+
 /** `owner` gives a node's lease. A plain client has none. */
 export function createClient(access: StoreAccess, producer: Producer, owner?: () => string | undefined): Client {
   const { store, calls, hints } = access;
-
-  async function change(action: "cancel" | "retry", ids: string[]): Promise<number> {
-    const changed = await access.write(() => store[action](ids));
-    if (changed > 0) hints.publish({ kind: action === "cancel" ? "cancel" : "changed" });
-    return changed;
-  }
 
   /** In batches from the newest down, so that no transaction is long and later arrivals are left alone. */
   async function changeMany(action: "cancel" | "retry", filter: TaskFilter): Promise<number> {
@@ -51,10 +54,8 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
         store.listTasks({ ...filter, limit: MAX_PAGE, beforeSeq, withPayloads: false }),
       );
       if (page.length === 0) return changed;
-      changed += await change(
-        action,
-        page.map(({ id }) => id),
-      );
+      const ids = page.map(({ id }) => id);
+      changed += await changeTasks(access, action, ids);
       beforeSeq = page.at(-1)?.seq;
     }
   }
@@ -96,8 +97,8 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
       const { name } = toStoreFilter(options);
       return sumCounts(await calls.briefly(() => store.countTasks(name)));
     },
-    cancel: async (id) => (await change("cancel", [label("id", id)])) > 0,
-    retry: async (id) => (await change("retry", [label("id", id)])) > 0,
+    cancel: async (id) => (await changeTasks(access, "cancel", [label("id", id)])) > 0,
+    retry: async (id) => (await changeTasks(access, "retry", [label("id", id)])) > 0,
     async cancelMany(filter) {
       refuseUnknownOptions("cancelMany", filter, FILTERS);
       const checked = toStoreFilter(filter);

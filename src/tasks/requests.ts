@@ -2,7 +2,7 @@ import { toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { invalidOption, label, refuseUnknownOptions, wholeNumber } from "../base/options.js";
-import { type Random, randomText } from "../base/random.js";
+import { type Random, randomNonce, randomText } from "../base/random.js";
 import { encodeValue } from "../base/values.js";
 import type { Clock } from "../base/clock.js";
 import type { EnqueueRequest, NewTask } from "../store/contract.js";
@@ -85,7 +85,7 @@ export class Requests {
     const key = plan?.key && keyOf(plan, parsed);
     return {
       id: id === undefined ? this.#newId() : label("id", id),
-      nonce: Math.floor(this.#random() * 2 ** 31),
+      nonce: randomNonce(this.#random),
       input,
       priority: priority === undefined ? 0 : wholeNumber("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),
       delayMs: delay === undefined ? undefined : Math.ceil(toMs(delay, "delay")),

@@ -50,7 +50,7 @@ const WAYS_TO_GO_STALE = {
     expect(await claim("a")).toHaveLength(1);
   },
   "was freed and is waiting": ({ evict }) => evict("a"),
-  "was cancelled": ({ store }) => store.cancel(["t"]),
+  "was cancelled": ({ store }) => store.cancel(["t"], 1),
 };
 
 onBothStores((kind) => {
@@ -121,7 +121,7 @@ onBothStores((kind) => {
     const { store, task, enqueue, claim } = await heldTask();
     await enqueue("u");
     const [other] = await claim("b");
-    await store.cancel(["t"]);
+    await store.cancel(["t"], 1);
     expect(await store.finish([task, other].map((held) => ({ task: held, kind: "done", result: "1" })))).toEqual([
       false,
       true,

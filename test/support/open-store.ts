@@ -1,6 +1,6 @@
 import { onTestFinished } from "vitest";
 import { realClock } from "../../src/base/clock.js";
-import { realRandom } from "../../src/base/random.js";
+import { randomNonce, realRandom } from "../../src/base/random.js";
 import { encodeTuple } from "../../src/space/tuple.js";
 import { DEFAULTS } from "../../src/store/contract.js";
 import { openDatabase } from "../../src/store/open.js";
@@ -30,7 +30,7 @@ export function openStore(location, tag = "test") {
   };
 }
 
-export const newTask = (id) => ({ id, nonce: Math.floor(Math.random() * 2 ** 31), priority: 0, input: "null" });
+export const newTask = (id) => ({ id, nonce: randomNonce(realRandom), priority: 0, input: "null" });
 
 export const newTuple = (id, tuple = [id]) => ({
   id,

@@ -4,6 +4,9 @@ import { isIn, NOW, type Operation, type Query, q, together } from "../query.js"
 import { addToHistory, announceWork, type NewEvent, notify, nudge, signal, TOKEN_WRITE } from "./notices.js";
 import { endWaits } from "./waits.js";
 
+// A cancel or a retry leaves its nonce on the tasks that it changes. Repeated after a lost reply, it counts those again,
+// and leaves them alone: a retried task may have run and died once more by then.
+
 interface Target {
   readonly seq: number;
   readonly fence: number;
@@ -14,19 +17,22 @@ interface Target {
   readonly owner: string | null;
   readonly startedAt: number | null;
   readonly error: string | null;
+  readonly controlNonce: number | null;
 }
 
 function lock(which: Query): Query<Target> {
-  return q`select seq, fence, name, key, parent, state, owner, started_at, error from watchbill.tasks where ${which} for update`;
+  return q`
+    select seq, fence, name, key, parent, state, owner, started_at, error, control_nonce
+    from watchbill.tasks where ${which} for update`;
 }
 
 const seqsOf = (tasks: readonly Target[]): number[] => tasks.map(({ seq }) => seq);
 
 /** Cancels the tasks that have not ended, and their descendants. Gives how many of `ids` that was. */
-export function* cancel(ids: readonly string[]): Operation<number> {
-  let generation = yield* lock(q`id ${isIn(ids)} and ended_at is null`);
-  const cancelled = generation.length;
-  if (cancelled === 0) yield* together(TOKEN_WRITE);
+export function* cancel(ids: readonly string[], nonce: number): Operation<number> {
+  const cancelled = yield* lock(q`id ${isIn(ids)} and (ended_at is null or control_nonce = ${nonce})`);
+  let generation = cancelled.filter(({ controlNonce }) => controlNonce !== nonce);
+  if (generation.length === 0) yield* together(TOKEN_WRITE);
   while (generation.length > 0) {
     const tasks = generation.filter((task) => !hasEnded(task));
     const events = tasks
@@ -37,7 +43,8 @@ export function* cancel(ids: readonly string[]): Operation<number> {
     [generation] = yield* together([
       lock(q`parent ${isIn(seqsOf(generation))} and detached = 0`),
       tasks.length > 0 &&
-        q`update watchbill.tasks set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null
+        q`update watchbill.tasks
+          set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null, control_nonce = ${nonce}
           where seq ${isIn(seqsOf(tasks))}`,
       endWaits(tasks),
       nudge(tasks),
@@ -46,18 +53,24 @@ export function* cancel(ids: readonly string[]): Operation<number> {
       notify({ kind: "cancel" }),
     ]);
   }
-  return cancelled;
+  return cancelled.length;
 }
 
 /** Gives dead or cancelled tasks a fresh start from where they stopped. Gives how many of `ids` that was. */
-export function* retry(ids: readonly string[]): Operation<number> {
-  const tasks = (yield* lock(q`id ${isIn(ids)}`)).filter(({ state }) => state === "dead" || state === "cancelled");
-  if (tasks.length === 0) return 0;
+export function* retry(ids: readonly string[], nonce: number): Operation<number> {
+  const retried = (yield* lock(q`id ${isIn(ids)}`)).filter(
+    ({ state, controlNonce }) => state === "dead" || state === "cancelled" || controlNonce === nonce,
+  );
+  const tasks = retried.filter(({ controlNonce }) => controlNonce !== nonce);
+  if (tasks.length === 0) {
+    yield* together(TOKEN_WRITE);
+    return retried.length;
+  }
   yield* together([
     q`update watchbill.tasks
       set state = case when scheduled_at > ${NOW} then 'scheduled' else 'waiting' end,
         run_at = case when scheduled_at > ${NOW} then scheduled_at else ${NOW} end,
-        ended_at = null, error = null, failures = 0, crashes = 0, resuming = 0
+        ended_at = null, error = null, failures = 0, crashes = 0, resuming = 0, control_nonce = ${nonce}
       where seq ${isIn(seqsOf(tasks))}`,
     // A failure that the handler caught and went on from stays as it is, or the steps after it would make no sense.
     ...tasks
@@ -72,7 +85,7 @@ export function* retry(ids: readonly string[]): Operation<number> {
     ...addToHistory(tasks.map(({ seq, fence }) => ({ seq, fence, kind: "retried" }))),
     ...announceWork(tasks),
   ]);
-  return tasks.length;
+  return retried.length;
 }
 
 /** A pause by hand, as against one that a `RetryAfterError` set, lasts until then. */
