@@ -6,6 +6,8 @@ export default defineConfig({
     globalSetup: ["test/support/global-setup.ts"],
     // Tests of real processes mostly wait, so more files than cores can run at once.
     maxWorkers: 4,
+    // Given the last run's times, Vitest would start all the files with the most processes together, and starve them.
+    cache: false,
     testTimeout: 90_000,
     hookTimeout: 60_000,
     expect: { poll: { timeout: 30_000, interval: 20 } },

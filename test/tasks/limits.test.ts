@@ -64,8 +64,11 @@ onBothStores((kind) => {
       ["a", "b", "c"].flatMap((tenant) => Array.from({ length: tenant === "a" ? 200 : 3 }, () => ({ input: tenant }))),
     );
     await startNode(store, { tasks: [shared], slots: 1 });
-    await expect.poll(() => order.length).toBe(206);
+    await expect.poll(() => order.length).toBeGreaterThanOrEqual(10);
     expect(order.slice(0, 10).join("")).toBe("abcabcabca");
+    // One slot shows the order, but would take thousands of round trips to finish.
+    await startNode(store, { tasks: [shared] });
+    await expect.poll(() => order.length).toBe(206);
   });
 
   test("tasks that cannot run are not read by a claim", async () => {
