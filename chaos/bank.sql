@@ -55,11 +55,15 @@ end $$;
 create trigger witness after update on watchbill.tasks
   for each row when (old.owner is distinct from new.owner or old.fence <> new.fence) execute function witness_hold();
 
--- How long after a fault its victim's long tasks were all running on other nodes.
+-- How long after a fault its victim's long tasks were all running on other nodes. A retry of one of the bank's own
+-- errors may change nodes at any time, and does not count.
 create view takeovers as
 select f.*, (
   select extract(epoch from max(next.began) - f.began)
   from holds h join holds next on next.task = h.task and next.fence = h.fence + 1
   where h.node = f.node and h.name = 'escrow' and h.ended between f.began and f.settled and next.node <> f.node
+    and not exists (
+      select from watchbill.events e join watchbill.tasks t on t.seq = e.task
+      where t.id = h.task and e.fence = h.fence and e.kind = 'failed')
 ) as seconds
 from faults f where f.alone;
