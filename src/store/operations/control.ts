@@ -62,10 +62,8 @@ export function* retry(ids: readonly string[], nonce: number): Operation<number>
     ({ state, controlNonce }) => state === "dead" || state === "cancelled" || controlNonce === nonce,
   );
   const tasks = retried.filter(({ controlNonce }) => controlNonce !== nonce);
-  if (tasks.length === 0) {
-    yield* together(TOKEN_WRITE);
-    return retried.length;
-  }
+  // Locking the rows was a write, so this commit waits for a standby with no token write.
+  if (tasks.length === 0) return retried.length;
   yield* together([
     q`update watchbill.tasks
       set state = case when scheduled_at > ${NOW} then 'scheduled' else 'waiting' end,

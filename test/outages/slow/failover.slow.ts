@@ -78,6 +78,8 @@ describe("a primary with two synchronous standbys", () => {
       const newClient = () => connectClient({ location: primary.url }, onTestFinished);
       const client = newClient();
       await client.enqueue("job", 1, { id: "to cancel" });
+      await client.enqueue("job", 1, { id: "to retry" });
+      await client.cancel("to retry");
       await client.pause("paused");
       for (const name of ["to take", "to acknowledge"]) await client.space().write([name]);
       const loan = await client.space().take(["to acknowledge"], { hold: "10m" });
@@ -93,6 +95,7 @@ describe("a primary with two synchronous standbys", () => {
         enqueue: newClient().enqueue("job", 1),
         enqueueMany: newClient().enqueueMany("job", [{ input: 1 }, { input: 2 }]),
         cancel: newClient().cancel("to cancel"),
+        retry: newClient().retry("to retry"),
         pause: newClient().pause("job"),
         resume: newClient().resume("paused"),
         write: newClient().space().write(["new"]),
