@@ -44,7 +44,9 @@ module.exports = {
         path: "^src/",
         pathNot: "^src/(store/|sim/fleet/(changes|shared-store|store-link)\\.ts$|cli/demo/ledger\\.ts$)",
       },
-      to: { path: "^src/store/(queue|limits|waits|leases|admin|space|sql|migrations|drivers|contract)/" },
+      to: {
+        path: "^src/store/(queue|limits|waits|leases|admin|monitoring|schedules|retention|messages|streams|commit|space|sql|migrations|drivers|contract)/",
+      },
     },
     {
       name: "the-browser-shares-only-types",

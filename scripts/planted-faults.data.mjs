@@ -133,7 +133,7 @@ export const FAULTS = [
     name: "a paused schedule ticks",
     breaks: ["G1"],
     edits: [
-      ["store/queue/schedules.js", "and not ${isPaused(name)}", ""],
+      ["store/schedules/schedules.js", "and not ${isPaused(name)}", ""],
       ["maintenance/cron/cron.js", "else if (row.isPaused)", "else if (false)"],
     ],
   },
@@ -212,6 +212,6 @@ export const FAULTS = [
     name: "retention deletes a task that was retried after it looked",
     race: ["retention", "prune", "retry"],
     breaks: ["pruning"],
-    edits: [["store/queue/retention.js", " and t.ended_at + 0 = r.ended_at", ""]],
+    edits: [["store/retention/retention.js", " and t.ended_at + 0 = r.ended_at", ""]],
   },
 ];

@@ -39,6 +39,7 @@ export type ErrorCode =
   | "BUNDLED"
   // The cluster
   | "NO_QUORUM"
+  | "REFUSED"
   | "ADDRESS_UNAVAILABLE"
   // Policies and supervision
   | "BREAKER_OPEN"

@@ -12,6 +12,7 @@ import { migrateCommand } from "./commands/migrate.js";
 import { pauseCommand, resumeCommand } from "./commands/pause-resume.js";
 import { cancelCommand, retryCommand } from "./commands/retry-cancel.js";
 import { runCommand } from "./commands/run.js";
+import { schedulesCommand } from "./commands/schedules.js";
 import { showCommand } from "./commands/show.js";
 import { simulateCommand } from "./commands/simulate.js";
 import { spaceCommand } from "./commands/space.js";
@@ -22,7 +23,7 @@ import { addPostgresOptions } from "./connection/store.js";
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
   "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand, doctorCommand],
-  "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, spaceCommand, migrateCommand],
+  "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, schedulesCommand, spaceCommand, migrateCommand],
   "Try it out:": [demoCommand, simulateCommand],
 };
 

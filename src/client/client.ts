@@ -6,6 +6,8 @@ import type { StoreAccess } from "../store/access.js";
 import { type CountRow, type ListCursor, TASK_STATES, TASK_VALUES, type TaskFilter } from "../store/contract.js";
 import type { Client, Counts, Filter } from "./types.js";
 import { definitionOf } from "../definitions/definition.js";
+import { createMessaging } from "./messaging.js";
+import { createSchedules } from "./schedules/schedules.js";
 import type { Producer } from "./producer.js";
 import { createResultMethod } from "./results.js";
 import { toInfo, toSummary } from "./task-info.js";
@@ -122,6 +124,8 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
     },
     pause: (task, options) => setPaused("pause", task, options),
     resume: (task, options) => setPaused("resume", task, options),
+    ...createMessaging(access),
+    schedules: createSchedules(access, producer),
     space: spaceFactory(access, owner) as Client["space"],
     stop: () => access.stop(),
   };

@@ -2,6 +2,8 @@ import type { Duration } from "../base/duration.js";
 import type { Space } from "../space/space.js";
 import type { Tuple } from "../definitions/tuple.js";
 import type { Enqueued, TaskState } from "../store/contract.js";
+import type { Messaging } from "./messaging.js";
+import type { Schedules } from "./schedules/schedules.js";
 import type { TaskInfo, TaskSummary } from "./task-info.js";
 import type { BatchOptions, EnqueueOptions, InputAnd, Item, ItemOptions } from "../definitions/enqueue-options.js";
 import type { TaskRef } from "../definitions/task-ref.js";
@@ -37,7 +39,9 @@ export interface ResultOptions {
   signal?: AbortSignal;
 }
 
-export interface Client {
+export interface Client extends Messaging {
+  /** Schedules that are set while the program runs, such as one for each customer. */
+  readonly schedules: Schedules;
   /**
    * Enqueues a task, and resolves once it is on disk. `created` is false if a task with its id already exists, or if it
    * was coalesced.

@@ -1,4 +1,5 @@
 import type { Duration } from "../base/duration.js";
+import type { CallerTransaction } from "./caller-transaction.js";
 
 export interface Placement {
   /** Enqueueing the same id again creates no second task, for as long as the first is kept. Default: a new id. */
@@ -21,7 +22,7 @@ export interface ItemOptions extends Placement {
 
 export interface BatchOptions {
   /** The caller's own open transaction: a pg client, a better-sqlite3 database, or one from `watchbill/orm`. */
-  tx?: unknown;
+  tx?: CallerTransaction;
   /** What to do when `maxWaiting` is reached: throw `QUEUE_FULL` (the default), or wait until there is capacity. */
   whenFull?: "throw" | "wait";
   /** Aborts the wait of `whenFull: "wait"`. */

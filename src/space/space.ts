@@ -1,3 +1,4 @@
+import type { CallerTransaction } from "../definitions/caller-transaction.js";
 import type { Duration } from "../base/duration.js";
 import type { Matching, Pattern, Tuple } from "../definitions/tuple.js";
 import type { TupleEvent } from "./watch.js";
@@ -8,7 +9,7 @@ export interface WriteOptions<Shape extends Tuple = Tuple> {
   /** First removes the tuples that match this pattern, in the same transaction. */
   replace?: Pattern<Shape>;
   /** The caller's own open transaction, as for `enqueue`. */
-  tx?: unknown;
+  tx?: CallerTransaction;
 }
 
 export interface WaitOptions {

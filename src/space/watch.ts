@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { WatchbillError } from "../base/errors.js";
 import type { StoreAccess } from "../store/access.js";
 import type { TupleKeys } from "../store/contract.js";
-import type { Poller } from "../store/poller.js";
+import type { Poller } from "../store/retrying/poller.js";
 import { decodeTuple, type Tuple } from "../definitions/tuple.js";
 
 /** A change to a space. A `take` is reported when its loan is acknowledged; a released loan causes no event. */

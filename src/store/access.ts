@@ -3,7 +3,7 @@ import type { Random } from "../base/random.js";
 import { StoreCalls } from "./retrying/calls.js";
 import { stopped } from "./errors.js";
 import type { Hints } from "./hints.js";
-import { Poller } from "./poller.js";
+import { Poller } from "./retrying/poller.js";
 import type { Store } from "./store.js";
 
 /** The store, with the retries, polling and shutdown that all parts of one client share. */

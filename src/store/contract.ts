@@ -8,5 +8,6 @@ export * from "./contract/admin.js";
 export * from "./contract/leases.js";
 export * from "./contract/monitoring.js";
 export * from "./contract/queue.js";
+export * from "./contract/schedules.js";
 export * from "./contract/space.js";
 export * from "./contract/tasks.js";

@@ -1,11 +1,13 @@
 import type { Clock } from "../base/clock.js";
-import { adminStore, monitoringStore } from "./admin/admin-store.js";
-import type { AdminStore, LeaseStore, MonitoringStore, QueueStore, SpaceStore } from "./contract.js";
+import { adminStore } from "./admin/admin-store.js";
+import type { AdminStore, LeaseStore, MonitoringStore, QueueStore, ScheduleStore, SpaceStore } from "./contract.js";
 import type { Database } from "./database.js";
 import { Hints } from "./hints.js";
 import { leaseStore } from "./leases/lease-store.js";
+import { monitoringStore } from "./monitoring/monitoring-store.js";
 import { queueStore } from "./queue/queue-store.js";
-import { Runner } from "./runner.js";
+import { Runner } from "./commit/runner.js";
+import { scheduleStore } from "./schedules/schedule-store.js";
 import { spaceStore } from "./space/space-store.js";
 
 /** The store's connection and lifecycle, as opposed to its operations. */
@@ -16,7 +18,13 @@ export interface StoreConnection
   listen(): void;
 }
 
-export type Store = StoreConnection & QueueStore & LeaseStore & AdminStore & MonitoringStore & SpaceStore;
+export type Store = StoreConnection &
+  QueueStore &
+  LeaseStore &
+  AdminStore &
+  MonitoringStore &
+  ScheduleStore &
+  SpaceStore;
 
 export function createStore(database: Database, clock: Clock): Store {
   const hints = new Hints();
@@ -36,6 +44,7 @@ export function createStore(database: Database, clock: Clock): Store {
     ...leaseStore(database, runner),
     ...adminStore(database, runner),
     ...monitoringStore(database),
+    ...scheduleStore(database, runner),
     ...spaceStore(database, runner),
   };
 }

@@ -6,7 +6,7 @@ import { SimulatedClock } from "../../src/base/simulated-clock.js";
 import { QueueStatistics } from "../../src/monitoring/statistics/queue-statistics.js";
 import { ChartHistory } from "../../src/monitoring/statistics/chart-history.js";
 import { listTasks } from "../../src/store/admin/list.js";
-import { countTasks, readQueueActivity, readTaskNames } from "../../src/store/admin/statistics.js";
+import { countTasks, readQueueActivity, readTaskNames } from "../../src/store/monitoring/statistics.js";
 import { TASK_STATES } from "../../src/store/contract.js";
 import { one } from "../../src/store/sql/operation.js";
 import { literal, q } from "../../src/store/sql/query.js";

@@ -1,5 +1,5 @@
 import { taskColumns } from "./inspect.js";
-import { inState, namesIn, READY_QUEUES, unionAll } from "./statistics.js";
+import { inState, namesIn, READY_QUEUES, unionAll } from "../monitoring/statistics.js";
 import {
   type ListCursor,
   type ListRequest,

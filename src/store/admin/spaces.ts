@@ -1,4 +1,4 @@
-import { distinct } from "./statistics.js";
+import { distinct } from "../monitoring/statistics.js";
 import type { TupleKeys, TupleRow } from "../contract.js";
 import { oldestMatches } from "../space/tuple-index.js";
 import { isIn, NOW } from "../sql/fragments.js";

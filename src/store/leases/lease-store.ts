@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import type { LeaseStore } from "../contract.js";
 import { type Database, ENGINE_READ, ENGINE_WRITE, type RunOptions } from "../database.js";
-import type { Runner } from "../runner.js";
+import type { Runner } from "../commit/runner.js";
 import { uncountCrashes } from "./crashes.js";
 import { mergeDeclarations } from "./declarations.js";
 import { endTransactions, freeEvicted, markEvicted } from "./evictions.js";

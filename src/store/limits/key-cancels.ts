@@ -1,5 +1,5 @@
 import type { TaskFilter } from "../contract.js";
-import { namesIn } from "../admin/statistics.js";
+import { namesIn } from "../monitoring/statistics.js";
 import { advisoryLock, hasAny, isKey, NOW, table } from "../sql/fragments.js";
 import { IS_PLAIN } from "../sql/indexes.js";
 import { atomically } from "../sql/operation.js";

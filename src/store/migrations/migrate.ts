@@ -1,6 +1,6 @@
 import { WatchbillError } from "../../base/errors.js";
 import { format1 } from "./format-1.js";
-import { CHANGED_BY_FORMAT_2, format2 } from "./format-2.js";
+import { CHANGED_BY_FORMAT_2, format2 } from "./format-2/index.js";
 import { lockMigration, lockTables } from "./locks.js";
 import { NOW } from "../sql/fragments.js";
 import { asOneTransaction, atomically, one } from "../sql/operation.js";

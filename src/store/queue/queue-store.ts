@@ -1,6 +1,6 @@
 import type { Clock } from "../../base/clock.js";
 import { continueCascade } from "../admin/cascades.js";
-import type { GroupWrite } from "../contention.js";
+import type { GroupWrite } from "../commit/contention.js";
 import type {
   AttemptStore,
   ClaimedTask,
@@ -18,7 +18,7 @@ import type { Hints } from "../hints.js";
 import { markAlone } from "../leases/crashes.js";
 import { assignKeys } from "../limits/assign-keys.js";
 import { claimLimited } from "../limits/limited-claim.js";
-import { type Runner, withoutHints } from "../runner.js";
+import { type Runner, withoutHints } from "../commit/runner.js";
 import { expireTuples } from "../space/loans.js";
 import { onlyRow } from "../sql/operation.js";
 import { resumeEarly } from "../waits/rechecks.js";
@@ -31,9 +31,8 @@ import { finish, release } from "./outcomes.js";
 import { poll } from "./poll.js";
 import { readPriorities } from "./priorities.js";
 import { saveProgress } from "./progress.js";
-import { prune } from "./retention.js";
+import { prune } from "../retention/retention.js";
 import { ScanBounds } from "./scan-bounds.js";
-import { declareSchedule, readSchedules, tickSchedule } from "./schedules.js";
 import { explainFailure, loadSteps, recordSpawn, recordSteps, recordWrites } from "./steps.js";
 
 interface Parts {
@@ -162,8 +161,5 @@ function maintenanceStore({ database, runner }: Parts, bounds: ScanBounds): Main
     expireTuples: () => runner.write(() => expireTuples(bounds.since), ENGINE_WRITE),
     continueCascade: async (nonce) => !(await runner.writeAlone(() => continueCascade(nonce), "engine")),
     prune: () => database.run(() => prune(retention), ENGINE_WRITE),
-    readSchedules: (wanted) => database.run(() => readSchedules(wanted), ENGINE_READ),
-    declareSchedule: (...schedule) => database.run(() => declareSchedule(...schedule), ENGINE_WRITE),
-    tickSchedule: (tick) => runner.write(() => tickSchedule(tick), ENGINE_WRITE),
   };
 }

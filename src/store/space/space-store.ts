@@ -1,6 +1,6 @@
 import type { SpaceStore } from "../contract.js";
 import { CLIENT_READ, CLIENT_WRITE, type Database } from "../database.js";
-import { type Runner, withoutHints } from "../runner.js";
+import { type Runner, withoutHints } from "../commit/runner.js";
 import { acknowledgeLoan, lendTuple, releaseLoan } from "./loans.js";
 import { endOfTupleEvents, readTupleEvents } from "./tuple-events.js";
 import { findTuples } from "./tuple-index.js";

@@ -7,7 +7,7 @@ import { isPaused, pausedUntil } from "../limits/pauses.js";
 import { hasAny, isKey, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, onlyRow } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
-import { chunksOf, insertTasks } from "./insert-tasks.js";
+import { chunksOf, insertTasks } from "../queue/insert-tasks.js";
 
 /** `key` is that of the schedule's tasks, if they have one. */
 export function* readSchedules(

@@ -1,11 +1,11 @@
-import { Batcher } from "../base/batcher.js";
-import type { Clock } from "../base/clock.js";
+import { Batcher } from "../../base/batcher.js";
+import type { Clock } from "../../base/clock.js";
 import { Contention } from "./contention.js";
-import type { Grouped } from "./contract.js";
-import type { Database, PoolName, RunOptions } from "./database.js";
-import type { Announced, Hints } from "./hints.js";
-import { inLockstep, inSequence } from "./sql/operation.js";
-import type { Operation } from "./sql/query.js";
+import type { Grouped } from "../contract.js";
+import type { Database, PoolName, RunOptions } from "../database.js";
+import type { Announced, Hints } from "../hints.js";
+import { inLockstep, inSequence } from "../sql/operation.js";
+import type { Operation } from "../sql/query.js";
 
 type Write<Result> = () => Operation<Announced<Result>>;
 type Settled<Result> = PromiseSettledResult<Result>;

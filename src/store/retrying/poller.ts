@@ -1,8 +1,8 @@
-import { abandonOnAbort, onAbort } from "../base/abort.js";
-import type { Clock } from "../base/clock.js";
-import { EarliestTimer } from "../base/earliest-timer.js";
-import { hasCode } from "../base/errors.js";
-import type { Hints } from "./hints.js";
+import { abandonOnAbort, onAbort } from "../../base/abort.js";
+import type { Clock } from "../../base/clock.js";
+import { EarliestTimer } from "../../base/earliest-timer.js";
+import { hasCode } from "../../base/errors.js";
+import type { Hints } from "../hints.js";
 
 const INTERVAL_MS = { least: 10, most: 500 } as const;
 /** The pause between rounds grows with the number of waiters, so that hints cannot make them swamp the store. */

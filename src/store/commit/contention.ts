@@ -1,9 +1,9 @@
-import type { Clock } from "../base/clock.js";
-import { hasCode } from "../base/errors.js";
-import { type Bulkhead, bulkhead } from "../resilience/bulkhead.js";
-import { type Database, failedQueries, type PoolName, type RunOptions } from "./database.js";
-import type { Grouped } from "./contract.js";
-import type { Query } from "./sql/query.js";
+import type { Clock } from "../../base/clock.js";
+import { hasCode } from "../../base/errors.js";
+import { type Bulkhead, bulkhead } from "../../resilience/bulkhead.js";
+import { type Database, failedQueries, type PoolName, type RunOptions } from "../database.js";
+import type { Grouped } from "../contract.js";
+import type { Query } from "../sql/query.js";
 
 // Writes share transactions and connections. One that fails, is slow, or waits for somebody's lock must do so alone.
 

@@ -1,0 +1,2 @@
+/** A caller's own open transaction. */
+export type CallerTransaction = unknown;

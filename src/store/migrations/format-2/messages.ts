@@ -1,0 +1,5 @@
+import type { Ddl } from "./ddl.js";
+
+export function messages(_ddl: Ddl): string[] {
+  return [];
+}

@@ -1,0 +1,5 @@
+import type { Ddl } from "./ddl.js";
+
+export function streams(_ddl: Ddl): string[] {
+  return [];
+}

@@ -1,0 +1,5 @@
+import type { Ddl } from "./ddl.js";
+
+export function tags(_ddl: Ddl): string[] {
+  return [];
+}
