@@ -5,6 +5,7 @@
 // transactions, and leaves the store valid after each. It publishes its own hints.
 
 export * from "./contract/admin.js";
+export * from "./contract/enqueue.js";
 export * from "./contract/leases.js";
 export * from "./contract/monitoring.js";
 export * from "./contract/queue.js";

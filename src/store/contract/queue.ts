@@ -1,22 +1,6 @@
-import type { WatchbillError } from "../../base/errors.js";
 import type { UserFunction } from "../database.js";
-import type { Claim, ClaimedTask, Limits, Note, Outcome, StepRecord, StoredStep, TaskState } from "./tasks.js";
-
-/**
- * The result of a write that shares a transaction with others. A promise stands for one that is being tried again, because
- * another member made the group fail. Undefined means that it was not written, and must be sent alone.
- */
-export type Grouped<Result> = Result | undefined | Promise<Result | undefined>;
-
-/** Putting tasks into the queue. */
-export interface EnqueueStore {
-  /** Enqueues independent tasks, one in each request. */
-  enqueueEach(requests: readonly EnqueueRequest[]): Promise<Grouped<EnqueueResult>[]>;
-  /** Enqueues all of the tasks, or throws. */
-  enqueueAll(request: EnqueueRequest): Promise<Enqueued[]>;
-  /** The same inside a caller's transaction. It is synchronous if `tx` is a better-sqlite3 database. */
-  enqueueInside(tx: unknown, request: EnqueueRequest): Enqueued[] | Promise<Enqueued[]>;
-}
+import type { EnqueueRequest, EnqueueStore } from "./enqueue.js";
+import type { Claim, ClaimedTask, Grouped, Limits, Note, Outcome, StepRecord, StoredStep, TaskState } from "./tasks.js";
 
 /** Finding and claiming tasks. */
 export interface ClaimStore {
@@ -65,39 +49,6 @@ export interface MaintenanceStore {
 }
 
 export type QueueStore = EnqueueStore & ClaimStore & AttemptStore & MaintenanceStore;
-
-export interface NewTask {
-  readonly id: string;
-  /** The caller chose the id, so another task may have it. */
-  readonly hasOwnId?: boolean;
-  /** Tells a repeat of this very call, whose reply was lost, from another call with the same id. */
-  readonly nonce: number;
-  readonly input: string;
-  readonly priority: number;
-  readonly delayMs?: number | undefined;
-  readonly at?: number | undefined;
-  readonly key?: string | undefined;
-  readonly coalesce?: string | undefined;
-  readonly meta?: string | undefined;
-  readonly trace?: string | undefined;
-}
-
-export interface EnqueueRequest {
-  readonly name: string;
-  /** Where `version` or `maxWaiting` is left out, the value that nodes last declared applies. */
-  readonly version?: number | undefined;
-  readonly maxWaiting?: number | undefined;
-  readonly tasks: readonly NewTask[];
-  readonly parent?: { readonly seq: number; readonly detached: boolean };
-}
-
-export interface Enqueued {
-  readonly id: string;
-  readonly created: boolean;
-}
-
-/** A refused task gives its error. */
-export type EnqueueResult = Enqueued | WatchbillError;
 
 /** A task name, and the highest version of it that a node can run. */
 export interface TaskType {

@@ -1,4 +1,4 @@
-import type { EnqueueRequest } from "./queue.js";
+import type { EnqueueRequest } from "./enqueue.js";
 
 export interface ScheduleStore {
   readSchedules(

@@ -151,3 +151,9 @@ export interface TaskFilter {
 }
 
 export const matches = (pattern: TupleKeys, tuple: TupleKeys): boolean => pattern.every((key) => tuple.includes(key));
+
+/**
+ * The result of a write that shares a transaction with others. A promise stands for one that is being tried again, because
+ * another member made the group fail. Undefined means that it was not written, and must be sent alone.
+ */
+export type Grouped<Result> = Result | undefined | Promise<Result | undefined>;
