@@ -6,9 +6,10 @@ import { type Random, randomNonce, randomText } from "../base/random.js";
 import { encodeValue } from "../base/values.js";
 import type { Clock } from "../base/clock.js";
 import type { EnqueueRequest, NewTask } from "../store/contract.js";
-import { keyOf, definitionOf, type TaskDefinition } from "../definitions/definition.js";
+import { keyOf, definitionOf, type TaskDefinition, tagsOf } from "../definitions/definition.js";
+import { checkTags } from "../definitions/tags.js";
 import { traceEnqueue } from "./tracing.js";
-import type { ItemOptions, Placement } from "../definitions/enqueue-options.js";
+import type { Debounce, ItemOptions, Placement } from "../definitions/enqueue-options.js";
 import type { TaskRef } from "../definitions/task-ref.js";
 import { validate } from "../definitions/validate.js";
 
@@ -18,11 +19,26 @@ export const PLACEMENT_OPTIONS: OptionRules<Placement> = {
   at: "value",
   priority: "value",
   meta: "value",
+  tags: "value",
 };
-export const ITEM_OPTIONS: OptionRules<ItemOptions> = { ...PLACEMENT_OPTIONS, coalesce: "value" };
+export const ITEM_OPTIONS: OptionRules<ItemOptions> = {
+  ...PLACEMENT_OPTIONS,
+  coalesce: "value",
+  debounce: "value",
+  key: "value",
+};
 const MAX_ITEMS = 1_000_000;
 const MAX_META_BYTES = 16 * 1024;
 const MAX_PRIORITY = 2 ** 31 - 1;
+const DEFAULT_WAITS_PER_MAX_WAIT = 10;
+/** Options that cannot be used together. */
+const CONFLICTS = [
+  ["id", "coalesce"],
+  ["debounce", "id"],
+  ["debounce", "coalesce"],
+  ["debounce", "delay"],
+  ["debounce", "at"],
+] as const;
 
 export type Draft = ItemOptions & { readonly input?: unknown };
 
@@ -40,6 +56,11 @@ export class Requests {
     this.#clock = parts.clock;
     this.#random = parts.random;
     this.#served = served;
+  }
+
+  /** The definition that checks this task's input, if this process has one. */
+  definitionFor(task: TaskRef | string): TaskDefinition | undefined {
+    return typeof task === "string" ? this.#served.get(task) : definitionOf(task);
   }
 
   /** Builds the request for one task. Returns a promise only if the task's schema is asynchronous. */
@@ -66,7 +87,7 @@ export class Requests {
     drafts: readonly Draft[],
     subject: (index: number) => string,
   ): EnqueueRequest | Promise<EnqueueRequest> {
-    const definition = typeof task === "string" ? this.#served.get(task) : definitionOf(task);
+    const definition = this.definitionFor(task);
     const name = definition?.name ?? label("name", task);
     // Encode before validating. The store keeps the raw input as it is now, even if the schema or the caller changes it
     // later.
@@ -76,6 +97,7 @@ export class Requests {
       name,
       version: definition?.version,
       maxWaiting: definition?.maxWaiting,
+      hasDefinition: definition !== undefined,
       tasks: drafts.map((draft, index) =>
         this.#toNewTask(draft, definition, inputs[index] as string, parsed[index], trace),
       ),
@@ -96,23 +118,28 @@ export class Requests {
     parsed: unknown,
     trace: string | undefined,
   ): NewTask {
-    const { id, delay, at, priority, meta, coalesce } = draft;
-    if (delay !== undefined && at !== undefined) throw eitherOr("delay", "at");
-    if (id !== undefined && coalesce) throw eitherOr("id", "coalesce");
-    const key = definition?.key && keyOf(definition, parsed);
-    return {
+    const { id, meta, coalesce, debounce } = draft;
+    if (coalesce || debounce !== undefined) {
+      const isSet = (option: keyof Draft): boolean => draft[option] !== undefined && draft[option] !== false;
+      for (const [first, second] of CONFLICTS) if (isSet(first) && isSet(second)) throw eitherOr(first, second);
+    }
+    const { priority = 0, delayMs, at } = checkTiming(draft);
+    const key = keyFor(draft, definition, parsed);
+    const task = {
       id: id === undefined ? this.#newId() : label("id", id),
       hasOwnId: id !== undefined,
       nonce: randomNonce(this.#random),
       input,
-      priority: priority === undefined ? 0 : wholeNumber("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),
-      delayMs: delay === undefined ? undefined : Math.ceil(toMs(delay, "delay")),
-      at: at === undefined ? undefined : instant("at", at),
+      priority,
+      delayMs,
+      at,
       key,
       coalesce: coalesceKey(coalesce, definition, key),
+      tags: tagsFor(draft, definition, parsed),
       meta: meta === undefined ? undefined : encodeValue(meta, "meta", MAX_META_BYTES),
       trace,
     };
+    return debounce === undefined ? task : { ...task, ...debounced(debounce, key ?? definition?.name) };
   }
 
   /** Ids that are made close together sort close together, so that they touch few pages of the store's index. */
@@ -126,6 +153,35 @@ export class Requests {
   }
 }
 
+/** Checks the options that say when a task runs. */
+export function checkTiming({ delay, at, priority }: Pick<Placement, "delay" | "at" | "priority">) {
+  if (delay !== undefined && at !== undefined) throw eitherOr("delay", "at");
+  return {
+    priority: priority === undefined ? undefined : wholeNumber("priority", priority, -MAX_PRIORITY, MAX_PRIORITY),
+    delayMs: delay === undefined ? undefined : Math.ceil(toMs(delay, "delay")),
+    at: at === undefined ? undefined : instant("at", at),
+  };
+}
+
+function keyFor(draft: Draft, definition: TaskDefinition | undefined, parsed: unknown): string | undefined {
+  const computed = definition?.key && keyOf(definition, parsed);
+  if (draft.key === undefined) return computed;
+  // Under another key, the task would escape the order and the limits of its own.
+  if (computed !== undefined && draft.key !== computed)
+    throw invalidOption(
+      "key",
+      draft.key,
+      `${JSON.stringify(computed)}, as the task's \`key\` option does, or leave it out`,
+    );
+  return label("key", draft.key);
+}
+
+function tagsFor(draft: Draft, definition: TaskDefinition | undefined, parsed: unknown): string[] | undefined {
+  const computed = definition && tagsOf(definition, parsed);
+  if (draft.tags === undefined) return computed;
+  return checkTags("tags", [...checkTags("tags", draft.tags), ...(computed ?? [])]);
+}
+
 function coalesceKey(
   coalesce: ItemOptions["coalesce"],
   definition: TaskDefinition | undefined,
@@ -134,9 +190,24 @@ function coalesceKey(
   if (coalesce === undefined || coalesce === false) return undefined;
   if (coalesce !== true) return label("coalesce", coalesce);
   // The key cannot be computed without the definition. Tasks with different keys would be merged, and inputs lost.
-  if (!definition)
+  if (!definition && key === undefined)
     throw invalidOption("coalesce", true, "the text to coalesce by, or the task itself in place of its name");
-  return key ?? definition.name;
+  return key ?? definition?.name;
+}
+
+function debounced(
+  debounce: Debounce,
+  defaultKey: string | undefined,
+): Pick<NewTask, "coalesce" | "delayMs" | "maxWaitMs"> {
+  checkOptions("debounce", debounce, { key: "value", wait: "value", maxWait: "value" });
+  const { key = defaultKey, wait, maxWait } = debounce;
+  if (key === undefined)
+    throw invalidOption("debounce.key", key, "the text to debounce by, or the task itself in place of its name");
+  const delayMs = Math.ceil(toMs(wait, "debounce.wait"));
+  const maxWaitMs =
+    maxWait === undefined ? DEFAULT_WAITS_PER_MAX_WAIT * delayMs : Math.ceil(toMs(maxWait, "debounce.maxWait"));
+  if (maxWaitMs < delayMs) throw invalidOption("debounce.maxWait", maxWait, "a duration at least as long as `wait`");
+  return { coalesce: label("debounce.key", key), delayMs, maxWaitMs };
 }
 
 function eitherOr(first: string, second: string): WatchbillError {

@@ -12,6 +12,8 @@ export interface TaskSummary {
   /** The step that failed or is being waited for; otherwise the last that was recorded. */
   readonly step: string | undefined;
   readonly key: string | undefined;
+  /** In alphabetical order. */
+  readonly tags: string[];
   readonly priority: number;
   readonly version: number;
   readonly attempts: number;
@@ -50,6 +52,7 @@ export function toSummary(row: TaskRow): TaskSummary {
     state,
     step: (state === "dead" ? error?.step : undefined) ?? row.step ?? undefined,
     key: row.key ?? undefined,
+    tags: (JSON.parse(row.tags ?? "[]") as string[]).sort(),
     priority,
     version,
     attempts,

@@ -15,6 +15,7 @@ import type { Level } from "../resilience/degradation.js";
 import { DEFAULTS, type Declaration, type Limits, onDeadName, type Throttle } from "../store/contract.js";
 import { taskBackoff } from "./retry-delay.js";
 import type { Handler } from "./run.js";
+import { checkTags } from "./tags.js";
 import type { CronOptions, Rate, TaskOptions } from "./task-options.js";
 import type { TaskRef } from "./task-ref.js";
 import { schemaOption, validate } from "./validate.js";
@@ -37,6 +38,7 @@ export interface TaskDefinition {
   readonly keepDoneMs: number;
   readonly keepDeadMs: number;
   readonly key: ((input: unknown) => string) | undefined;
+  readonly tags: ((input: unknown) => readonly string[]) | undefined;
   /** Undefined unless the task has a key or a limit, so that other tasks take the cheaper claim. */
   readonly limits: Limits | undefined;
   readonly cron: Required<CronOptions> | undefined;
@@ -58,6 +60,7 @@ const OPTIONS: OptionRules<DefinitionOptions> = {
   concurrency: "value",
   throttle: "value",
   key: "function",
+  tags: "function",
   concurrencyPerKey: "value",
   throttlePerKey: "value",
   cron: "value",
@@ -68,9 +71,10 @@ const OPTIONS: OptionRules<DefinitionOptions> = {
 export function makeDefinition(name: string, options: DefinitionOptions): TaskDefinition {
   label("name", name);
   checkOptions(`Task ${JSON.stringify(name)}`, options, OPTIONS);
-  const { keep = {}, key, onDead } = options;
+  const { keep = {}, key, tags, onDead } = options;
   checkOptions("keep", keep, { done: "value", dead: "value" });
   if (key !== undefined) callable("key", key);
+  if (tags !== undefined) callable("tags", tags);
   if (onDead !== undefined) callable("onDead", onDead);
   return {
     name,
@@ -86,6 +90,7 @@ export function makeDefinition(name: string, options: DefinitionOptions): TaskDe
     keepDoneMs: Math.ceil(toMs(keep.done ?? DEFAULTS.keepDoneMs, "keep.done")),
     keepDeadMs: Math.ceil(toMs(keep.dead ?? DEFAULTS.keepDeadMs, "keep.dead")),
     key,
+    tags,
     limits: limits(options),
     cron: cron(options.cron),
     shedAt: choice("shedAt", options.shedAt ?? "maintenance", ["partial", "minimal", "maintenance"]),
@@ -143,6 +148,11 @@ export function keyOf(definition: TaskDefinition, parsed: unknown): string {
   return label(`the key of ${definition.name}`, definition.key?.(parsed));
 }
 
+/** The tags that the task's `tags` option gives this input, or undefined if it has no such option. */
+export function tagsOf(definition: TaskDefinition, parsed: unknown): string[] | undefined {
+  return definition.tags && checkTags(`the tags of ${definition.name}`, definition.tags(parsed));
+}
+
 /** The key of a task whose input does not fit its schema. Such a task dies with the schema's error when it runs. */
 const NO_KEY = "(invalid input)";
 
@@ -193,6 +203,11 @@ export function declarationOf(definition: TaskDefinition): Declaration {
     backoff,
     maxWaiting = DEFAULTS.maxWaiting,
   } = definition;
-  const features = { hasOnDead: !!definition.onDead, hasCron: !!definition.cron, hasKey: !!definition.key };
+  const features = {
+    hasOnDead: !!definition.onDead,
+    hasCron: !!definition.cron,
+    hasKey: !!definition.key,
+    hasTags: !!definition.tags,
+  };
   return { name, version, maxWaiting, keepDoneMs, keepDeadMs, timeoutMs, retries, backoff, ...features };
 }

@@ -10,6 +10,17 @@ export interface Placement {
   priority?: number;
   /** Any storable value, which the handler reads as `run.meta`. */
   meta?: unknown;
+  /** Labels by which to find, cancel or delete the task. With those of its `tags` option and its parent, up to 16. */
+  tags?: readonly string[];
+}
+
+export interface Debounce {
+  /** Calls with the same text share one task. Default: the task's `key`, or its name if it has none. */
+  key?: string;
+  /** The task starts once no call has come for this long. */
+  wait: Duration;
+  /** However many calls come, the task is due this long after the first. Default: ten times `wait`. */
+  maxWait?: Duration;
 }
 
 export interface ItemOptions extends Placement {
@@ -18,6 +29,10 @@ export interface ItemOptions extends Placement {
    * `true` means the task's `key`.
    */
   coalesce?: string | boolean;
+  /** Turns a burst of calls into one task, which gets the last input and starts when the burst is over. */
+  debounce?: Debounce;
+  /** The key of a task that is enqueued by name. Without it, the first node to see the task works the key out. */
+  key?: string;
 }
 
 export interface BatchOptions {

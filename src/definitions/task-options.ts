@@ -46,6 +46,8 @@ export interface TaskOptions<Parsed = unknown, Input = Parsed> {
   key?: (input: Parsed) => string;
   concurrencyPerKey?: number;
   throttlePerKey?: Rate;
+  /** Up to 16 labels by which to find, cancel or delete the task. Its children and its `onDead` task inherit them. */
+  tags?: (input: Parsed) => readonly string[];
   cron?: string | CronOptions;
   /** A node whose `degradation` is at this level, or worse, leaves these tasks waiting. Default: `"maintenance"`. */
   shedAt?: Exclude<Level, "normal">;

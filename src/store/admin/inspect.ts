@@ -20,7 +20,7 @@ import { AWAITS_RETRY } from "./controls.js";
 export function taskColumns(values: readonly TaskValue[]): Query {
   const loaded = TASK_VALUES.map((column) => (values.includes(column) ? column : `null as ${column}`));
   return q`
-    seq, id, name, state, key, -rank as priority, version, attempts, crashes, fence, ran_on, created_at,
+    seq, id, name, state, key, tags, -rank as priority, version, attempts, crashes, fence, ran_on, created_at,
     run_at, started_at, ended_at, ${literal(loaded.join(", "))},
     (select p.id from watchbill.tasks p where p.seq = t.parent) as parent_id,
     (select s.name from watchbill.steps s where s.task = t.seq and (s.status <> 'waiting' or t.state <> 'done')

@@ -35,6 +35,8 @@ export interface TaskRow {
   readonly name: string;
   readonly state: TaskState;
   readonly key: string | null;
+  /** A JSON array. */
+  readonly tags: string | null;
   readonly priority: number;
   readonly version: number;
   readonly attempts: number;

@@ -11,6 +11,8 @@ export interface EnqueueStore {
   enqueueInside(tx: unknown, request: EnqueueRequest): Enqueued[] | Promise<Enqueued[]>;
 }
 
+export const MAX_TAGS = 16;
+
 export interface NewTask {
   readonly id: string;
   /** The caller chose the id, so another task may have it. */
@@ -23,6 +25,10 @@ export interface NewTask {
   readonly at?: number | undefined;
   readonly key?: string | undefined;
   readonly coalesce?: string | undefined;
+  /** Debounces a coalescing task: its delay begins again, but ends at most this long after the task was made. */
+  readonly maxWaitMs?: number | undefined;
+  /** Distinct. A child also gets those of its parent. */
+  readonly tags?: readonly string[] | undefined;
   readonly meta?: string | undefined;
   readonly trace?: string | undefined;
 }
@@ -32,6 +38,8 @@ export interface EnqueueRequest {
   /** Where `version` or `maxWaiting` is left out, the value that nodes last declared applies. */
   readonly version?: number | undefined;
   readonly maxWaiting?: number | undefined;
+  /** The enqueuer has applied the task's `tags` option, if there is one. Otherwise a node does that later. */
+  readonly hasDefinition?: boolean;
   readonly tasks: readonly NewTask[];
   readonly parent?: { readonly seq: number; readonly detached: boolean };
 }

@@ -39,6 +39,7 @@ export interface Declaration {
   readonly hasOnDead: boolean;
   readonly hasCron: boolean;
   readonly hasKey: boolean;
+  readonly hasTags?: boolean | undefined;
   /** With this and the next two fields, the store can time out an attempt that has blocked its node's event loop. */
   readonly timeoutMs: number;
   readonly retries: number;

@@ -17,6 +17,7 @@ const COLUMNS = {
   keepDeadMs: "int",
   hasOnDead: "int",
   hasKey: "int",
+  hasTags: "int",
 } as const;
 const FIELDS = Object.keys(COLUMNS) as (keyof typeof COLUMNS)[];
 
@@ -30,6 +31,7 @@ function merge(a: Settings, b: Settings): Settings {
     keepDeadMs: Math.max(a.keepDeadMs, b.keepDeadMs),
     hasOnDead: a.hasOnDead || b.hasOnDead,
     hasKey: a.hasKey || b.hasKey,
+    hasTags: a.hasTags || b.hasTags,
     hasCron: a.hasCron || b.hasCron,
   };
 }
@@ -41,7 +43,7 @@ export function addNewNames(declarations: readonly Declaration[]): Query[] {
     COLUMNS,
   );
   return [
-    q`insert into watchbill.task_types (name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_key)
+    q`insert into watchbill.task_types (name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_key, has_tags)
       select * from ${batch} r where true on conflict do nothing`,
     q`insert into watchbill.limit_states (name) select r.name from ${batch} r where true on conflict do nothing`,
   ];
@@ -63,7 +65,7 @@ export function* mergeDeclarations(joinedNames: readonly string[] = []): Operati
     q<{ id: string }>`select id ${LIVE_LEASES}`,
     q<{ declarations: string }>`select distinct declarations ${LIVE_LEASES}`,
     q<Settings>`
-      select name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_key,
+      select name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_key, has_tags,
         ${hasAny(q`from watchbill.schedules s where s.name = k.name`)} as has_cron
       from watchbill.task_types k`,
   ]);
@@ -77,7 +79,8 @@ export function* mergeDeclarations(joinedNames: readonly string[] = []): Operati
   const [, updated] = yield* atomically([
     lockNames(outdated.map(({ name }) => name)),
     q`update watchbill.task_types as k set version = r.version, max_waiting = r.max_waiting, keep_done_ms = r.keep_done_ms,
-        keep_dead_ms = r.keep_dead_ms, has_on_dead = r.has_on_dead, has_key = r.has_key
+        keep_dead_ms = r.keep_dead_ms, has_on_dead = r.has_on_dead, has_key = r.has_key,
+        has_tags = r.has_tags, untagged_before = case when r.has_tags = 1 then k.untagged_before end
       from ${table(outdated, COLUMNS)} r where k.name ${isKey(q`r.name`)} and ${nobodyHasJoined} returning 1`,
     q`delete from watchbill.schedules where name ${isIn(unscheduled)} and ${nobodyHasJoined}`,
   ]);
@@ -92,7 +95,7 @@ function findOutdated(stored: readonly Settings[], declarations: readonly Settin
   return stored.flatMap((row) => {
     const wanted = merged.get(row.name);
     if (!wanted) return [];
-    const differs = FIELDS.some((field) => field !== "name" && Number(wanted[field]) !== row[field]);
+    const differs = FIELDS.some((field) => field !== "name" && Number(wanted[field] ?? 0) !== (row[field] ?? 0));
     return differs || (row.hasCron && !wanted.hasCron) ? [wanted] : [];
   });
 }

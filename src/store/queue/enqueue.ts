@@ -8,6 +8,8 @@ import { FORCE_WRITE } from "../sql/force-write.js";
 import { alongWith, hasAny, isIn, TRANSACTION_ID, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional, onlyRow } from "../sql/operation.js";
 import { Assertion, type Operation, type Query, q } from "../sql/query.js";
+import { checkInheritedTags } from "../tags/tags.js";
+import { reindexMerged } from "./coalesce.js";
 import { chunksOf, type InsertedRow, insertTasks, isTimed } from "./insert-tasks.js";
 
 // An enqueue first tries one statement, which succeeds if the tasks are new and there is plainly room. Otherwise it looks
@@ -66,6 +68,7 @@ const mayBeHalfWritten = (tasks: readonly NewTask[]): boolean =>
 export function* enqueue(request: EnqueueRequest, mode: EnqueueMode): Operation<Announced<EnqueueResult[]>> {
   const { name, tasks } = request;
   const [first] = tasks;
+  if (request.parent) yield* checkInheritedTags(request);
   const needsCheckFirst = mode.isAllOrNothing && !mode.isInCallersTransaction && mayBeHalfWritten(tasks);
   if (first && first.coalesce === undefined && !needsCheckFirst && chunksOf(tasks).length === 1) {
     const insert = insertTasks(request, tasks, plainlyFits(backlogOf(request), tasks.length), returning(mode));
@@ -194,6 +197,7 @@ function* write(
       ...inserts.flatMap(({ chunk, query, dirtyKeys }) => [
         query,
         dirtyKeys,
+        ...reindexMerged(request.name, chunk),
         mustCheckIds && assertNoConflict(request, chunk),
       ]),
       ...(mayVouch && !mode.isInCallersTransaction ? FORCE_WRITE : []),
@@ -204,10 +208,11 @@ function* write(
   );
   const written = new Map<NewTask, InsertedRow>();
   for (const { chunk, query } of inserts) {
-    const rows = new Map(rowsOf(query).map((row) => [row.id, row]));
+    const rows = new Map(rowsOf(query).map((row) => [row.coalesceKey ?? row.id, row]));
     for (const task of chunk) {
-      const row = task.coalesce === undefined ? rows.get(task.id) : rowsOf(query)[0];
-      if (row && rows.delete(row.id)) written.set(task, row);
+      const row = rows.get(task.coalesce ?? task.id);
+      // Of the tasks that share an id, only the first was written.
+      if (row && (task.coalesce !== undefined || rows.delete(row.id))) written.set(task, row);
     }
   }
   return written;

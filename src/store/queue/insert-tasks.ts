@@ -1,31 +1,36 @@
 import type { EnqueueRequest, NewTask } from "../contract.js";
-import { LAST_KEY_CANCEL } from "../limits/key-cancels.js";
 import { NOW, table } from "../sql/fragments.js";
-import { literal, type Query, q } from "../sql/query.js";
+import { type Query, q } from "../sql/query.js";
+import { hasTagsOption, mergedTags, tagsOfParent, toStoredTags } from "../tags/tags.js";
+import { foldByKey, mayShareStatement, mergeIntoWaiting } from "./coalesce.js";
 
 /** A caller's driver may give large integers as text. */
 export interface InsertedRow {
   readonly id: string;
   readonly seq: number | string;
+  readonly coalesceKey?: string;
   readonly transactionId?: string;
 }
 
 const CHUNK_TASKS = 5000;
 const CHUNK_CHARACTERS = 4_000_000;
 
-/** Splits tasks, in order, into what one statement may insert. A coalescing task gets a statement of its own. */
+/** Splits tasks, in order, into what one statement may insert. */
 export function chunksOf(tasks: readonly NewTask[]): NewTask[][] {
   const chunks: NewTask[][] = [];
+  const byCoalesceKey = new Map<string, NewTask>();
   let open: NewTask[] | undefined;
   let characters = 0;
   for (const task of tasks) {
-    if (!open || task.coalesce !== undefined) {
+    if (!open || !mayShareStatement(task, open[0] as NewTask, byCoalesceKey)) {
       chunks.push((open = []));
+      byCoalesceKey.clear();
       characters = 0;
     }
     open.push(task);
-    characters += task.input.length + (task.meta?.length ?? 0);
-    if (task.coalesce !== undefined || open.length === CHUNK_TASKS || characters >= CHUNK_CHARACTERS) open = undefined;
+    if (task.coalesce !== undefined) byCoalesceKey.set(task.coalesce, task);
+    characters += task.input.length + (task.meta?.length ?? 0) + (task.tags?.join().length ?? 0);
+    if (open.length === CHUNK_TASKS || characters >= CHUNK_CHARACTERS) open = undefined;
   }
   return chunks;
 }
@@ -42,45 +47,48 @@ export const declaredVersion = (name: string | Query): Query =>
  */
 export function insertTasks(
   request: EnqueueRequest,
-  tasks: readonly NewTask[],
+  chunk: readonly NewTask[],
   condition = q`true`,
   alsoReturning = q``,
 ): Query<InsertedRow> {
   const { name, parent } = request;
-  const coalesceKey = tasks[0]?.coalesce;
+  const coalesces = chunk[0]?.coalesce !== undefined;
+  const tasks = coalesces ? foldByKey(chunk) : chunk;
   const timed = tasks.some(isTimed);
   const annotated = tasks.some((task) => (task.key ?? task.meta ?? task.trace) !== undefined);
+  const tagged = tasks.some((task) => task.tags !== undefined);
+  const rows: readonly (NewTask & { storedTags?: string | undefined; coalesceKey?: string | undefined })[] =
+    tagged || coalesces
+      ? tasks.map((task) => ({ ...task, storedTags: toStoredTags(task.tags), coalesceKey: task.coalesce }))
+      : tasks;
   // Most batches use none of the optional columns, and need not pay for sending them.
-  const batch = table(tasks, {
+  const batch = table(rows, {
     id: "text",
     nonce: "int",
     priority: "int",
     input: "text",
     ...(timed && { delayMs: "int", at: "int" }),
     ...(annotated && { key: "text", meta: "text", trace: "text" }),
+    ...(tagged && { storedTags: "text" }),
+    ...(coalesces && { coalesceKey: "text" }),
   });
   // The clock is read once, because on PostgreSQL each reading may give another time.
   const due = timed ? q`coalesce(r.at, clock.now + coalesce(r.delay_ms, 0))` : q`clock.now`;
   const state = timed
     ? q`case when r.at > clock.now or r.delay_ms > 0 then 'scheduled' else 'waiting' end`
     : q`'waiting'`;
+  const [own, inherited] = [tagged ? q`r.stored_tags` : undefined, parent && tagsOfParent(parent.seq)];
+  const tags = own && inherited ? mergedTags(own, inherited) : (own ?? inherited);
+  const needsTags = request.hasDefinition ? null : q`case when ${hasTagsOption(name)} then r.nonce end`;
+  const onConflict = coalesces
+    ? q`${mergeIntoWaiting(chunk[0]?.maxWaitMs)} returning id, seq, coalesce_key`
+    : q`(id) do nothing returning id, seq`;
   return q`
     insert into watchbill.tasks as t (id, nonce, rank, input, key, meta, trace_context, name, version, state,
-      created_at, scheduled_at, run_at, coalesce_key, parent, detached)
+      created_at, scheduled_at, run_at, coalesce_key, parent, detached, tags, needs_tags)
     select r.id, r.nonce, -r.priority, r.input, ${annotated ? q`r.key, r.meta, r.trace` : q`null, null, null`}, ${name},
-      ${request.version ?? declaredVersion(name)}, ${state}, clock.now, ${due}, ${due}, ${coalesceKey}, ${parent?.seq},
-      ${parent?.detached ?? false}
+      ${request.version ?? declaredVersion(name)}, ${state}, clock.now, ${due}, ${due},
+      ${coalesces ? q`r.coalesce_key` : null}, ${parent?.seq}, ${parent?.detached ?? false}, ${tags}, ${needsTags}
     from ${batch} r, (select ${NOW} as now) clock where ${condition}
-    on conflict ${coalesceKey === undefined ? q`(id) do nothing` : COALESCE} returning id, seq ${alsoReturning}`;
+    on conflict ${onConflict} ${alsoReturning}`;
 }
-
-const lesser = (column: string): Query =>
-  literal(`case when excluded.${column} < t.${column} then excluded.${column} else t.${column} end`);
-
-/** The task that waits takes the latest input, the earlier time and the higher priority. */
-const COALESCE = q`
-  (name, coalesce_key) where coalesce_key is not null
-  do update set input = excluded.input, version = excluded.version, key = excluded.key, meta = excluded.meta,
-    trace_context = excluded.trace_context, rank = ${lesser("rank")}, scheduled_at = ${lesser("scheduled_at")},
-    run_at = ${lesser("run_at")}, state = case when excluded.state = 'waiting' then 'waiting' else t.state end,
-    after_key_cancel = ${LAST_KEY_CANCEL}`;

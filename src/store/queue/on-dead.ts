@@ -10,15 +10,18 @@ export interface Death {
   readonly error: string;
 }
 
+/** The range of the ids of a task's `onDead` tasks. It has one for each time that it died. */
+export const onDeadIds = (seq: number) => ({ from: `onDead:${seq}:`, before: `onDead:${seq};` });
+
 /**
  * Enqueues each dying task's `onDead` as a task of its own, so that it survives a crash. Run it before the statement that
  * ends the claims.
  */
-export function enqueueOnDead(deaths: readonly Death[], condition = IS_HELD): Optional<{ name: string; seq: number }> {
+export function enqueueOnDead(deaths: readonly Death[]): Optional<{ name: string; seq: number }> {
   if (deaths.length === 0) return false;
   const rows = deaths.map(({ task, error }) => ({
     ...claimRow(task),
-    id: `onDead:${task.seq}:${task.fence}`,
+    id: `${onDeadIds(task.seq).from}${task.fence}`,
     name: onDeadName(task.name),
     deadName: task.name,
     deadId: JSON.stringify(task.id),
@@ -32,12 +35,12 @@ export function enqueueOnDead(deaths: readonly Death[], condition = IS_HELD): Op
     deadId: "text",
     error: "text",
   });
-  const input = q`(select t.input from watchbill.tasks t where t.seq = r.task)`;
+  const dead = q`from watchbill.tasks t where t.seq = r.task`;
   return q`
-    insert into watchbill.tasks (id, name, version, nonce, rank, state, created_at, scheduled_at, run_at, input)
-    select r.id, r.name, ${declaredVersion(q`r.name`)}, 0, 0, 'waiting', ${NOW}, ${NOW}, ${NOW},
-      '{"id":' || r.dead_id || ',"input":' || ${input} || ',"error":' || r.error || '}'
-    from ${batch} r
-    where (select k.has_on_dead from watchbill.task_types k where k.name = r.dead_name) = 1 and ${condition}
+    insert into watchbill.tasks (id, name, version, nonce, rank, state, created_at, scheduled_at, run_at, tags, input)
+    select r.id, r.name, ${declaredVersion(q`r.name`)}, 0, 0, 'waiting', clock.now, clock.now, clock.now, (select t.tags ${dead}),
+      '{"id":' || r.dead_id || ',"input":' || (select t.input ${dead}) || ',"error":' || r.error || '}'
+    from ${batch} r, (select ${NOW} as now) clock
+    where (select k.has_on_dead from watchbill.task_types k where k.name = r.dead_name) = 1 and ${IS_HELD}
     on conflict (id) do nothing returning name, seq`;
 }

@@ -108,7 +108,7 @@ function withinBytes<Row extends { readonly bytes: number }>(rows: readonly Row[
   return rows.filter((row) => (bytes += row.bytes) - row.bytes < PIECE.bytes);
 }
 
-const DETAILS = [q`watchbill.steps`, q`watchbill.events`, q`watchbill.controls`];
+const DETAILS = [q`watchbill.steps`, q`watchbill.events`, q`watchbill.controls`, q`watchbill.tags`];
 
 /** Deletes the steps and history of tasks that have been pruned. */
 function* pruneDetails(): Operation<boolean> {
