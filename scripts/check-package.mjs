@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -30,6 +30,14 @@ try {
 
   write("package.json", '{ "private": true }');
   run(folder, "npm", "install", process.argv.includes("--git") ? `git+${pathToFileURL(".").href}` : tarball);
+  const installed = join(folder, "node_modules/watchbill");
+  const readme = readFileSync(join(installed, "README.md"), "utf8");
+  const links = [...readme.matchAll(/\]\((?!https?:)([^)#]+)/g)].map(([, path]) => path);
+  assert.deepEqual(
+    links.filter((path) => !existsSync(join(installed, path))),
+    [],
+  );
+  passed("the README's links, inside the package");
   // The application's own install of the driver must not bring a second copy of SQLite into its process.
   run(folder, "npm", "install", "--ignore-scripts", "better-sqlite3");
   assert.equal(JSON.parse(run(folder, "npm", "query", "#better-sqlite3")).length, 1);
@@ -77,15 +85,13 @@ try {
       const client = connect({ store: "${postgres.url}" });
       const { id } = await client.enqueue(job, new Date(0));
       const full = await client.enqueue(job).catch((error) => error instanceof WatchbillError && error.code);
-      console.log((await client.get(id)).input, full, await start({ store: "${postgres.url}" }).catch((error) => error.code));
-      await client.cancel(id);
+      const node = await start({ store: "${postgres.url}", tasks: [job.handle((date) => date)] });
+      console.log(await client.result(id), full);
+      await node.stop();
       await client.stop();`;
-    assert.equal(
-      run(elsewhere, "node", "--input-type=module", "-e", script),
-      "1970-01-01T00:00:00.000Z QUEUE_FULL BUNDLED\n",
-    );
+    assert.equal(run(elsewhere, "node", "--input-type=module", "-e", script), "1970-01-01T00:00:00.000Z QUEUE_FULL\n");
   }
-  passed("a bundled client works, and a bundled node is refused");
+  passed("a bundled client and node");
 } finally {
   await postgres.remove();
   for (const path of [folder, elsewhere]) rmSync(path, { recursive: true, force: true });

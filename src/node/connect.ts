@@ -1,11 +1,12 @@
 import { realClock } from "../base/clock.js";
+import { hasCode } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { defaultLogger, type Logger } from "../base/logger.js";
 import { checkOptions, type OptionRules } from "../base/options.js";
 import { randomText, realRandom } from "../base/random.js";
 import { SOURCE } from "../http/source.js";
 import { StoreAccess } from "../store/access.js";
-import { type OpenOptions, openDatabase } from "../store/open.js";
+import { type OpenOptions, openDatabase, unsetDatabase } from "../store/open.js";
 import { type StoreOptions, type StoreSettings, storeSettings, usesDefaultFile } from "../store/settings/options.js";
 import { createStore, type Store } from "../store/store.js";
 import { createClient } from "../client/client.js";
@@ -57,14 +58,18 @@ export function logDefaultFile(logger: Logger, path: string): void {
 
 /** Opens a client, and also returns its store access, for internal callers that need more than the public API. */
 export function openClient(options: ConnectOptions): { client: Client; access: StoreAccess } {
-  const access = new StoreAccess({ ...REAL, store: openStore(options).store });
+  return clientOf(openStore(options).store);
+}
+
+function clientOf(store: Store): { client: Client; access: StoreAccess } {
+  const access = new StoreAccess({ ...REAL, store });
   const client = createClient(access, new Producer(access, new Requests(REAL, new Map())));
   return { client: Object.assign(client, { [SOURCE]: () => ({ access }) }), access };
 }
 
 /**
  * Returns a client that runs no tasks. It connects when first used, and needs no thread and no port. It throws
- * `INVALID_OPTION` for a bad option.
+ * `INVALID_OPTION` for a bad option. If no store is set in production, each call fails with `STORE_REQUIRED`.
  *
  * @example
  * ```ts
@@ -77,10 +82,16 @@ export function openClient(options: ConnectOptions): { client: Client; access: S
  */
 export function connect(options: ConnectOptions = {}): Client {
   checkOptions("connect", options, CONNECT_OPTIONS);
-  const { client, access } = openClient(options);
-  if (usesDefaultFile(options.store))
-    defaultLogger()
-      .then((logger) => logDefaultFile(logger, access.store.location))
-      .catch(ignore);
-  return client;
+  try {
+    const { client, access } = openClient(options);
+    if (usesDefaultFile(options.store))
+      defaultLogger()
+        .then((logger) => logDefaultFile(logger, access.store.location))
+        .catch(ignore);
+    return client;
+  } catch (error) {
+    if (!hasCode(error, "STORE_REQUIRED")) throw error;
+    // A build such as `next build` loads the application's modules in production mode, without its environment.
+    return clientOf(createStore(unsetDatabase(error), realClock)).client;
+  }
 }

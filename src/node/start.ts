@@ -1,5 +1,4 @@
-import { existsSync } from "node:fs";
-import { WatchbillError } from "../base/errors.js";
+import { explainMissingRequire } from "../base/bundled.js";
 import { defaultLogger, type Logger, loggerFrom, silentLogger } from "../base/logger.js";
 import { invalidOption } from "../base/options.js";
 import { httpSettings } from "../http/options.js";
@@ -9,7 +8,8 @@ import { RunningNode } from "./running-node.js";
 import { logDefaultFile, openStore, REAL } from "./connect.js";
 import { checkStartOptions, type StartOptions } from "./options.js";
 import { servePassword } from "../liveness/heartbeat-thread/password-relay.js";
-import type { HeartbeatThreadData } from "../liveness/heartbeat-thread/entry.js";
+import { heartbeatThread } from "../liveness/heartbeat-thread/launch.js";
+import { warnOfHotReload } from "./hot-reload.js";
 
 /**
  * Starts a node on real time and sockets. A worker of `watchbill run`, which has its process to itself, passes
@@ -18,9 +18,8 @@ import type { HeartbeatThreadData } from "../liveness/heartbeat-thread/entry.js"
 export async function startNode(options: StartOptions, beatFd?: number): Promise<RunningNode> {
   checkStartOptions(options);
   const http = options.http === undefined ? undefined : httpSettings(options.http);
-  const thread = findHeartbeatThread();
   const direct = options.directStore === undefined ? undefined : locateStore(options.directStore);
-  const loggers = await loggersFor(options.logger);
+  const loggers = await loggersFor(options.logger).catch(explainMissingRequire);
   const { store, settings, tag } = openStore(options, direct, { role: "node", logger: loggers.logger });
   const { location, password } = settings;
   if (direct !== undefined && !(isPostgresUrl(direct) && isPostgresUrl(location))) {
@@ -34,32 +33,29 @@ export async function startNode(options: StartOptions, beatFd?: number): Promise
     migrate: options.migrate ?? true,
     beatFd,
   };
-  return RunningNode.start(
+  let forgetNode: (() => void) | undefined;
+  const cleanUp = (): void => {
+    relay?.stop();
+    forgetNode?.();
+  };
+  const node = await RunningNode.start(
     options,
     {
       ...REAL,
       ...loggers,
-      store: { ...store, close: () => store.close().finally(relay?.stop) },
+      store: { ...store, close: () => store.close().finally(cleanUp) },
       tag,
       tracesErrors: beatFd !== undefined,
-      heartbeatChild: (config) => ({ thread, data: { ...threadData, config } satisfies HeartbeatThreadData }),
+      heartbeatChild: (config) => heartbeatThread({ ...threadData, config }),
     },
     http && (async (running) => (await import("./serve-node.js")).serveNode(running, http)),
   ).catch((error) => {
-    relay?.stop();
-    throw error;
+    cleanUp();
+    return explainMissingRequire(error);
   });
-}
-
-function findHeartbeatThread(): URL {
-  // A CommonJS bundle has no `import.meta.url`.
-  const entry = import.meta.url ? new URL("../liveness/heartbeat-thread/entry.js", import.meta.url) : undefined;
-  if (entry && existsSync(entry)) return entry;
-  throw new WatchbillError("BUNDLED", {
-    message:
-      "`start()` cannot run from inside a bundle, because its heartbeat thread loads from the package's own files.",
-    remedy: 'Mark "watchbill" as external in your bundler, as with esbuild\'s `--external:watchbill`.',
-  });
+  const started = { store: store.location, tasks: [...(options.tasks ?? [])], isStopping: () => node.isStopping };
+  forgetNode = warnOfHotReload(started, loggers.logger);
+  return node;
 }
 
 async function loggersFor(given: StartOptions["logger"]): Promise<{ logger: Logger; handlerLogger: Logger }> {

@@ -9,6 +9,8 @@ import { isPostgresUrl } from "./settings/url.js";
 import { IN_MEMORY } from "./drivers/sqlite/file.js";
 import { SqliteDatabase } from "./drivers/sqlite/database.js";
 
+export { unsetDatabase } from "./drivers/unset.js";
+
 export interface OpenOptions extends StoreSettings {
   readonly directLocation?: string | undefined;
   /** Goes into the name of this process's database connections. */

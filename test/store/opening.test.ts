@@ -47,10 +47,17 @@ onBothStores((kind) => {
   });
 });
 
-test("production has no default store", () => {
+test("production has no default store, which a client reports only when it is used", async () => {
   vi.stubEnv("NODE_ENV", "production");
   vi.stubEnv("WATCHBILL_STORE", "");
-  expect(() => connect()).toThrow(expect.objectContaining({ code: "STORE_REQUIRED" }));
+  const required = { code: "STORE_REQUIRED" };
+  await expect(start()).rejects.toMatchObject(required);
+  const client = connect({ store: { url: undefined, schema: "jobs" } });
+  await expect(client.enqueue("job", 1)).rejects.toMatchObject(required);
+  await expect(client.counts()).rejects.toMatchObject(required);
+  await expect(client.result("id")).rejects.toMatchObject(required);
+  await expect(client.space().take(["job"])).rejects.toMatchObject(required);
+  await client.stop();
 });
 
 test("a file that is no database is named, and left as it is", async () => {

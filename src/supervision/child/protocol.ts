@@ -10,7 +10,7 @@ export interface RuntimeOptions {
 
 /** What a thread or process is started with. */
 export interface ModuleConfig extends RuntimeOptions {
-  /** The user's module, as a `file:` URL. */
+  /** The user's module, as a `file:` URL, or an `InlineModule` of Watchbill's own. */
   readonly module: string;
 }
 

@@ -22,7 +22,7 @@ export interface ModuleHost {
  */
 export async function runModule(config: ModuleConfig, host: ModuleHost): Promise<boolean> {
   const runtime = new ChildRuntime(host.supervisor, config, backgroundClock);
-  await access(new URL(config.module));
+  if (config.module.startsWith("file:")) await access(new URL(config.module));
   // Report ready before the import, because the import never resolves for a script that loops at its top level.
   if (!config.waitForReady) host.supervisor.ready();
   const { default: main } = (await import(config.module)) as { default?: unknown };

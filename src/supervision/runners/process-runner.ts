@@ -1,7 +1,10 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
+import { existsSync } from "node:fs";
 import { Socket } from "node:net";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { WatchbillError } from "../../base/errors.js";
 import { ignore } from "../../base/ignore.js";
 import { HEARTBEAT_FD } from "../child/heartbeat-pipe.js";
 import { isControlMessage, type ModuleConfig } from "../child/protocol.js";
@@ -9,8 +12,8 @@ import type { Runner } from "./runner.js";
 import type { ProcessChild } from "../types.js";
 
 export function processRunner(options: ProcessChild, config: ModuleConfig): Runner {
+  const main = findEntryPoint();
   return (callbacks) => {
-    const main = fileURLToPath(new URL("../child/process-main.js", import.meta.url));
     const args = [...(options.execArgv ?? []), main, fileURLToPath(config.module), ...(options.args ?? [])];
     const child = spawn(process.execPath, args, {
       env: { ...process.env, ...options.env, WATCHBILL_CHILD_CONFIG: JSON.stringify(config) },
@@ -62,6 +65,20 @@ export function processRunner(options: ProcessChild, config: ModuleConfig): Runn
       },
     };
   };
+}
+
+/**
+ * Unlike a thread, a process needs a file to start from: `node --eval` would change its globals, and the options that
+ * its own threads and forks inherit.
+ */
+function findEntryPoint(): string {
+  // A CommonJS bundle has no `import.meta.url`. The path is not a `new URL(…)`, which bundlers take for an asset to copy.
+  const main = import.meta.url && join(fileURLToPath(import.meta.url), "../../child/process-main.js");
+  if (main && existsSync(main)) return main;
+  throw new WatchbillError("BUNDLED", {
+    message: "A `process` child starts from a file of Watchbill's, which this bundle does not have.",
+    remedy: "Use a `thread` child, or keep the package out of the bundle, as with esbuild's `--external:watchbill`.",
+  });
 }
 
 function withCode(error: unknown, code: unknown): unknown {

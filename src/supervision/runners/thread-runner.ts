@@ -1,5 +1,7 @@
 import { MessageChannel, Worker } from "node:worker_threads";
+import { InlineModule } from "../child/inline-module.js";
 import { isControlMessage, type ModuleConfig, type ThreadConfig } from "../child/protocol.js";
+import { SOURCE } from "../child/thread-main-source.js";
 import type { Runner } from "./runner.js";
 import type { ThreadChild } from "../types.js";
 
@@ -7,7 +9,8 @@ export function threadRunner(child: ThreadChild, config: ModuleConfig): Runner {
   return (callbacks) => {
     const { port1, port2: stopPort } = new MessageChannel();
     const workerData: ThreadConfig = { ...config, data: child.data, stopPort };
-    const worker = new Worker(threadEntry(), { workerData, transferList: [stopPort] });
+    // The entry point is not a file, because a bundle has none, and a worker that inherits `--input-type` refuses one.
+    const worker = new Worker(new InlineModule(SOURCE), { workerData, transferList: [stopPort] });
     let thrown: { error: unknown } | undefined;
     worker.on("message", (message) => {
       if (!isControlMessage(message)) callbacks.message(message);
@@ -25,13 +28,4 @@ export function threadRunner(child: ThreadChild, config: ModuleConfig): Runner {
       detach: () => worker.unref(),
     };
   };
-}
-
-/**
- * A `data:` URL that imports thread-main.js. A worker inherits Node's command-line options, and under `--input-type` it
- * refuses a file as its entry point.
- */
-function threadEntry(): URL {
-  const source = `import ${JSON.stringify(new URL("../child/thread-main.js", import.meta.url))}`;
-  return new URL(`data:text/javascript,${encodeURIComponent(source)}`);
 }

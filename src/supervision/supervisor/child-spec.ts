@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Duration, positiveMs, toMs } from "../../base/duration.js";
 import { callable, checkOptions, choice, invalidOption, label, type OptionRules } from "../../base/options.js";
+import { InlineModule } from "../child/inline-module.js";
 import type { RuntimeOptions } from "../child/protocol.js";
 import { functionRunner } from "../runners/function-runner.js";
 import { type NestedSupervisor, nestedRunner } from "../runners/nested-runner.js";
@@ -104,6 +105,7 @@ function limitMs(duration: Duration, option: string): number {
 }
 
 function moduleUrl(option: string, module: string | URL): string {
+  if (module instanceof InlineModule) return module.href;
   const text: unknown = module instanceof URL && module.protocol === "file:" ? module.href : module;
   if (typeof text !== "string" || text === "") throw invalidOption(option, module, "a module's path or file: URL");
   return text.startsWith("file:") ? text : pathToFileURL(resolve(text)).href;

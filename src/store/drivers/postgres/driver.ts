@@ -1,5 +1,6 @@
 // Every use of a private part of `pg` is in this file or in pipeline.ts, and `checkDriver` looks for each of them.
 import type pg from "pg";
+import { explainMissingRequire } from "../../../base/bundled.js";
 import { WatchbillError } from "../../../base/errors.js";
 import { Pipeline } from "./pipeline.js";
 import { answerChallenge } from "./scram.js";
@@ -31,10 +32,13 @@ const UNUSED_HANDLER = "handlePortalSuspended";
 let loading: Promise<Driver> | undefined;
 
 export function loadDriver(): Promise<Driver> {
-  loading ??= import("pg").then(({ default: module }) => ({
-    toWire: checkDriver(module),
-    newClient: (config) => withSynchronousScram(new module.Client(config)),
-  }));
+  loading ??= import("pg").then(
+    ({ default: module }) => ({
+      toWire: checkDriver(module),
+      newClient: (config) => withSynchronousScram(new module.Client(config)),
+    }),
+    explainMissingRequire,
+  );
   return loading;
 }
 
