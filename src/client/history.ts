@@ -26,6 +26,7 @@ const ORDER = [
   "suspended",
   "postponed",
   "reset",
+  "continued",
   "handed-back",
   "dead",
   "done",

@@ -78,6 +78,7 @@ export const HISTORY: Readonly<Record<HistoryEntry["kind"], HistoryWording>> = {
     actsOnStep: true,
     explanation: "The retried task could not get past it, so the step runs again.",
   },
+  continued: { label: "continued as new", explanation: "Its steps were deleted, and it runs again with a new input." },
   retried: { label: "retried on request" },
   cancelled: { label: "cancelled" },
   dead: { label: "died", severity: "bad" },

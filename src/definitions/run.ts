@@ -9,10 +9,18 @@ import type { TaskRef } from "./task-ref.js";
 import type { Transaction } from "./transaction.js";
 import type { Tuple } from "./tuple.js";
 
-export type Handler<Input, Returned> = (input: Input, run: Run) => Returned;
+/** `Input` is what the handler gets, and `Given` is what callers pass. They differ if a schema transforms it. */
+export type Handler<Input, Returned, Given = Input> = (input: Input, run: Run<NoInfer<Given>>) => Returned;
+
+/**
+ * `never` if the value can be stored. While `Value` is a type parameter, TypeScript takes this type to be its branch that
+ * is not `any`. That lets a generic function pass, whose values can be checked only at run time.
+ */
+// oxlint-disable-next-line typescript/no-explicit-any
+type UnlessStorable<Value> = [Value] extends [Storable<Value>] ? never : any;
 
 /** Makes a function fail to compile if its result could not be stored. */
-export type ReturnsStorable<Returned> = [Awaited<Returned>] extends [Storable<Awaited<Returned>>]
+export type ReturnsStorable<Returned> = [UnlessStorable<Awaited<Returned>>] extends [never]
   ? unknown
   : { readonly "its result cannot be stored": never };
 
@@ -57,7 +65,7 @@ export type RunLog = Record<
 >;
 
 /** One attempt at a task. A resumed handler runs again from its start, and recorded steps return their saved values. */
-export interface Run {
+export interface Run<Input = unknown> {
   readonly id: string;
   /** 1 at first. A retry or a takeover raises it; waking from a wait does not. */
   readonly attempt: number;
@@ -66,7 +74,7 @@ export interface Run {
   readonly version: number;
   /** When the task was first due: for a cron task, its tick. */
   readonly scheduledAt: Date;
-  /** The same on every attempt. Each step has its own as well. */
+  /** The same on every attempt, until `continueAsNew`. Each step has its own as well. */
   readonly idempotencyKey: string;
   /** Aborts on cancel, timeout, takeover or stop. Its reason is a `WatchbillError`. */
   readonly signal: AbortSignal;
@@ -278,6 +286,21 @@ export interface Run {
   ) => Promise<{
     -readonly [Index in keyof Children]: Settled<Children[Index] extends Child<infer Output> ? Output : never>;
   }>;
+  /**
+   * Runs the task again under the same id, with this input, no steps and new idempotency keys. Return what it gives.
+   *
+   * @throws `INVALID_INPUT` if the input does not fit the task's schema.
+   * @example
+   * ```ts
+   * import { task } from "watchbill";
+   *
+   * task("example", async (month: number, run) => {
+   *   await run.sleep("wait", "30d");
+   *   return run.continueAsNew(month + 1);
+   * });
+   * ```
+   */
+  continueAsNew(this: void, ...input: undefined extends Input ? [input?: Input] : [input: Input]): Promise<never>;
 }
 
 /**

@@ -9,14 +9,16 @@ import { type ClaimedTask, type Outcome, type StoredStep, type TaskState } from 
 import { DroppedSteps } from "./dropped-steps.js";
 import { retryDelayMs } from "../definitions/retry-delay.js";
 import { outcomeOfFailure, outcomeOfThrow } from "./failure-outcome.js";
-import { Journal, type JournalHost } from "./journal.js";
+import { Journal, type JournalHost, never } from "./journal.js";
 import { callWrapped } from "./middleware.js";
+import { checkNextInput, type NextInput, outcomeOfRound } from "./next-round.js";
 import { keyOf, type TaskDefinition } from "../definitions/definition.js";
 import { Progress } from "./progress.js";
 import { taskSuspended, lost, timedOut } from "../definitions/abort-reasons.js";
 import type { AttemptServices, PendingOutcome } from "./services.js";
 import { type RunHost, RunView } from "./run.js";
 import { MAX_STEPS } from "./step-errors.js";
+import { StepPromise } from "./step-promise.js";
 import { insideStep } from "./steps/step.js";
 import type { SuspensionPlan } from "./suspension.js";
 import { shield } from "./thrown-errors.js";
@@ -70,6 +72,8 @@ const RECHECK_MARGIN_MS = 60_000;
 /** As a task's `busySteps`: its own work has outlasted its timeout, so the next attempt runs until it ends or times out. */
 const NEVER_SUSPEND = MAX_STEPS + 1;
 
+const isSuccess = ({ kind }: Outcome): boolean => kind === "done" || kind === "continued";
+
 /** One claim of one task, from its handler's first line to the way it leaves `running`. */
 export class Attempt implements JournalHost, RunHost {
   readonly task: ClaimedTask;
@@ -90,6 +94,7 @@ export class Attempt implements JournalHost, RunHost {
   #progress: Progress | undefined;
   #dropped: DroppedSteps | undefined;
   #threwAtOnce: Set<string> | undefined;
+  #nextInput: Promise<NextInput> | undefined;
   /** Ends middleware and spans, since a handler that is suspended or aborted may never return. */
   #wrapperEnd: Deferred<unknown> | undefined;
 
@@ -150,6 +155,28 @@ export class Attempt implements JournalHost, RunHost {
     return insideStep.current?.holdsLocks ? Promise.resolve() : this.#progress.saved;
   }
 
+  /**
+   * The round ends when the handler awaits or returns the promise, which never resolves. So the `finally` blocks around a
+   * `return` still run, and may have steps. A handler that forgets to return it continues when it returns.
+   */
+  continueAsNew(input: unknown): Promise<never> {
+    const checked = checkNextInput(this, input).catch((error) => Promise.reject(shield(Object(error))));
+    this.#nextInput = checked;
+    const promise = new StepPromise<never>(checked.then(never), this.journal.combinators, () => {
+      checked.then(
+        (next) => this.#endRound(next),
+        // The handler is given the error, and may catch it and go on without a next round.
+        () => (this.#nextInput = undefined),
+      );
+    });
+    return promise;
+  }
+
+  #endRound(next: NextInput): void {
+    if (this.#state.name === "running") this.#finish(outcomeOfRound(this, next, this.journal, 0));
+    else this.#onLateHandler();
+  }
+
   // Running the handler
 
   /** `around` wraps the handler's call. The attempt may close long before the handler returns. */
@@ -175,6 +202,7 @@ export class Attempt implements JournalHost, RunHost {
       if (definition.key) keyOf(definition, input);
       let result = await (isWrapped ? this.#callWrapped(input) : definition.handler?.(input, new RunView(this)));
       if (!this.isOpen) return isWrapped ? undefined : this.#onLateHandler();
+      if (this.#nextInput) return this.#endRound(await this.#nextInput);
       if (definition.output) result = await validate(definition.output, result, "result");
       this.#finish({ task, kind: "done", result: encodeValue(result, "result") });
     } catch (error) {
@@ -238,7 +266,7 @@ export class Attempt implements JournalHost, RunHost {
     const state = this.#state;
     if (state.name === "running") return true;
     if (state.name === "finishing" || state.name === "ended") {
-      if (state.outcome.kind === "done") this.#droppedSteps.add({ name });
+      if (isSuccess(state.outcome)) this.#droppedSteps.add({ name });
       return false;
     }
     this.#onLateHandler(name);
@@ -273,7 +301,7 @@ export class Attempt implements JournalHost, RunHost {
   onIdle(): void {
     const state = this.#state;
     if (state.name === "finishing") {
-      if (state.outcome.kind === "done") for (const step of this.journal.droppedSteps()) this.#droppedSteps.add(step);
+      if (isSuccess(state.outcome)) for (const step of this.journal.droppedSteps()) this.#droppedSteps.add(step);
       this.#close({ name: "ended", outcome: state.outcome });
     } else if (state.name === "running" && !this.#isKnownBusy) {
       const plan = this.journal.planSuspension();

@@ -11,7 +11,15 @@ import { Combinators } from "./combinators.js";
 import type { DroppedStep } from "./dropped-steps.js";
 import { ReplayOrder, type Ticket } from "./replay-order.js";
 import { type Delivery, isFinal, type StepCall } from "./step-call.js";
-import { duplicateStep, MAX_STEPS, nestedStep, stepMismatch, tooManySteps } from "./step-errors.js";
+import {
+  duplicateStep,
+  FEWER_STEPS,
+  MAX_STEPS,
+  nestedStep,
+  stepMismatch,
+  tooManySteps,
+  WARN_AT_STEPS,
+} from "./step-errors.js";
 import { StepPromise } from "./step-promise.js";
 import { insideStep, isPause, type Step, type StepExecutor, type StepHost } from "./steps/step.js";
 import { planSuspension, type SuspensionPlan } from "./suspension.js";
@@ -165,6 +173,13 @@ export class Journal {
     if (this.calls.has(name)) throw duplicateStep(name);
     if (this.calls.size === MAX_STEPS) throw tooManySteps();
     this.calls.set(name, call);
+    // A step that is on record is being replayed, and the warning was given when it first ran.
+    if (this.calls.size !== WARN_AT_STEPS || this.stored.has(name)) return;
+    const { task, services } = this.#host;
+    services.logger.warn(
+      { task: task.name, id: task.id, steps: WARN_AT_STEPS },
+      `A task has begun ${WARN_AT_STEPS} steps, and dies if it goes past ${MAX_STEPS}. ${FEWER_STEPS}`,
+    );
   }
 
   /** Warns of a take that may have lost a race unseen, and would then swallow a tuple that a later take is meant for. */

@@ -19,6 +19,7 @@ import type { TaskRef } from "../definitions/task-ref.js";
 export interface RunHost extends StepHost {
   readonly journal: Journal;
   reportProgress(value: unknown): Promise<void>;
+  continueAsNew(input: unknown): Promise<never>;
 }
 
 /** A handler's view of its attempt. Everything is a getter: it can be destructured, and costs nothing until used. */
@@ -142,6 +143,10 @@ export class RunView implements Run {
 
   get join(): Run["join"] {
     return (name, children, options = {}) => this.#wait(name, "join", () => joinStep(this.#attempt, children, options));
+  }
+
+  get continueAsNew(): Run["continueAsNew"] {
+    return (input) => this.#attempt.continueAsNew(input);
   }
 
   #perform<Value>(...step: Parameters<Journal["perform"]>): Promise<Value> {

@@ -4,6 +4,9 @@ import type { StepKind } from "../store/contract.js";
 // The ways in which a handler can misuse its steps.
 
 export const MAX_STEPS = 10_000;
+export const WARN_AT_STEPS = MAX_STEPS / 2;
+export const FEWER_STEPS =
+  "End a long loop with `return run.continueAsNew(input)`, or spread the work over child tasks with `run.spawnMany`.";
 
 export function duplicateStep(name: string): WatchbillError {
   return new WatchbillError("DUPLICATE_STEP", {
@@ -32,6 +35,6 @@ export function stepMismatch(name: string, recorded: StepKind, asked: StepKind):
 export function tooManySteps(): WatchbillError {
   return new WatchbillError("VALUE_TOO_LARGE", {
     message: `A task can have at most ${MAX_STEPS} steps.`,
-    remedy: "Spread the work over child tasks with `run.spawnMany`.",
+    remedy: FEWER_STEPS,
   });
 }

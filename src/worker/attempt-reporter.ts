@@ -28,7 +28,7 @@ export class AttemptReporter implements SlotsObserver {
   }
 
   settled({ task, startedAt, closedAt }: Attempt, outcome: Outcome | undefined): void {
-    if (!outcome || outcome.kind === "reset") return;
+    if (!outcome || outcome.kind === "reset" || outcome.kind === "continued") return;
     if (outcome.kind === "done" && !this.#events.hasListeners("done")) return;
     assert(startedAt !== undefined && closedAt !== undefined, "Only an attempt that ran and closed has an outcome.");
     const end = { id: task.id, name: task.name, attempt: task.attempts, durationMs: closedAt - startedAt };

@@ -9,7 +9,8 @@ export function outcomeHints(hints: Hints, scheduler: Pick<Scheduler, "wake">): 
       // The task may have freed capacity under a limit or a key. Any node may claim next.
       if (definition.limits || task.key !== null) hints.publish({ kind: "work", name: task.name });
       // The task's retry or sleep may now be the next timer due, or its tuple may be there already.
-      if (outcome && outcome.kind !== "done" && outcome.kind !== "reset") scheduler.wake();
+      if (outcome && outcome.kind !== "done" && outcome.kind !== "reset" && outcome.kind !== "continued")
+        scheduler.wake();
     },
   };
 }

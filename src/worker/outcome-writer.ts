@@ -95,6 +95,7 @@ export class OutcomeWriter {
 /** About how much of a batch's size an outcome makes up. */
 function bytesOf(outcome: Outcome): number {
   if (outcome.kind === "done") return outcome.result.length;
+  if (outcome.kind === "continued") return outcome.bytes;
   if (outcome.kind !== "suspended") return "error" in outcome ? outcome.error.length : 0;
   return outcome.targets.reduce(
     (sum, target) => sum + BYTES_PER_ID * ("children" in target ? target.children : target.pattern).length,

@@ -9,7 +9,7 @@ import { insideStep, type StepExecutor, type StepHost } from "./step.js";
 /** Letters and digits, whatever the names are made of, so that it fits in any header. */
 export function idempotencyKey({ task }: Pick<StepHost, "task">, step?: string): string {
   return createHash("sha256")
-    .update(JSON.stringify([task.name, task.id, step]))
+    .update(JSON.stringify(task.round === 0 ? [task.name, task.id, step] : [task.name, task.id, step, task.round]))
     .digest("hex")
     .slice(0, 32);
 }

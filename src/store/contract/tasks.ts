@@ -65,6 +65,10 @@ export interface ClaimedTask extends Claim {
   readonly busySteps: number | null;
   /** The claim in which it last died, if it has been retried since. */
   readonly retriedFence: number | null;
+  /** Rises whenever steps that succeeded are to run again, so that they get new idempotency keys. */
+  readonly round: number;
+  /** Whether an earlier claim has emitted a chunk. */
+  readonly hasStream: boolean;
   readonly scheduledAt: number;
   readonly runAt: number;
   readonly startedAt: number;
@@ -122,6 +126,15 @@ export interface Suspension {
   readonly retry?: { readonly error: string | undefined } | undefined;
 }
 
+export interface NextRound {
+  readonly input: string;
+  /** The key of that input, and the version of the code that made it. */
+  readonly key: string | null;
+  readonly version: number;
+  /** About how many bytes the store must write and delete to end the present round. */
+  readonly bytes: number;
+}
+
 /** The ways in which a claim's holder can move its task out of `running`. */
 export type Outcome = { readonly task: ClaimedTask } & (
   | { readonly kind: "done"; readonly result: string }
@@ -130,6 +143,8 @@ export type Outcome = { readonly task: ClaimedTask } & (
   | { readonly kind: "postponed"; readonly delayMs: number }
   /** A retried task has thrown for failures that are on record. They are forgotten, and it runs again at once. */
   | { readonly kind: "reset"; readonly steps: readonly string[] }
+  /** `run.continueAsNew`: the steps are forgotten, and the task runs again at once. */
+  | ({ readonly kind: "continued" } & NextRound)
   /** For `recheckForMs`, the task is woken if this node's lease ends. */
   | ({ readonly kind: "suspended"; readonly recheckForMs?: number | undefined } & Suspension)
 );

@@ -121,6 +121,8 @@ export interface TakenRow
   readonly failures: number | null;
   readonly crashes: number | null;
   readonly scheduledAt: number | null;
+  readonly round: number | null;
+  readonly streamFrom: number | null;
 }
 
 /** Starts a new claim on the tasks `t` that match `which`. The transaction must hold the owner's lease, with `holdsLease`. */
@@ -131,7 +133,7 @@ export function take(owner: string, which: Query, isPrefetched: Query): Query<Ta
       attempts = attempts + 1 - resuming, resuming = 0, prefetched = ${isPrefetched}, coalesce_key = null
     where ${which}
     returning seq, id, name, input, run_at, started_at, key, parent, meta, trace_context as trace, busy_steps,
-      retried_fence, nullif(rank, 0) as rank,
+      retried_fence, stream_from, nullif(round, 0) as round, nullif(rank, 0) as rank,
       nullif(fence, 1) as fence, nullif(version, 1) as version, nullif(attempts, 1) as attempts,
       nullif(failures, 0) as failures, nullif(crashes, 0) as crashes, nullif(scheduled_at, run_at) as scheduled_at`;
 }
@@ -157,6 +159,8 @@ export function toClaimedTask(owner: string, row: TakenRow): ClaimedTask {
     trace: row.trace,
     busySteps: row.busySteps,
     retriedFence: row.retriedFence,
+    round: row.round ?? 0,
+    hasStream: row.streamFrom !== null,
     scheduledAt: row.scheduledAt ?? row.runAt,
     runAt: row.runAt,
     startedAt: row.startedAt,

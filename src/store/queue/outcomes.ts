@@ -9,6 +9,7 @@ import { wakeJoined } from "../waits/joins.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD, lockTasks } from "./fence.js";
 import { addToHistory, type NewEvent } from "./history.js";
 import { enqueueOnDead } from "./on-dead.js";
+import { beginNextRounds } from "./rounds.js";
 
 type Done = Extract<Outcome, { kind: "done" }>;
 type NotDone = Exclude<Outcome, Done>;
@@ -36,6 +37,7 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
     // These check that each claim is still held, so they go before the updates that end the claims.
     ...addToHistory(others.map(toEvent), IS_HELD),
     ...others.map((outcome) => outcome.kind === "reset" && forgetSteps(outcome)),
+    ...beginNextRounds(others.filter((outcome) => outcome.kind === "continued")),
     pauseKeys(others),
     ...beginWaits(suspensions),
     onDead,
@@ -45,7 +47,7 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
     ...afterWaking,
   ]);
 
-  const requeued = others.filter(({ kind }) => kind === "reset").map(({ task }) => task);
+  const requeued = others.filter(({ kind }) => kind === "reset" || kind === "continued").map(({ task }) => task);
   const hints: Hint[] = workHints([...rowsOf(woken), ...rowsOf(onDead), ...requeued]);
   if (done.length + deaths.length > 0) hints.push({ kind: "done" });
   const applied = updates.flatMap((update) => rowsOf(update));
@@ -88,7 +90,8 @@ function transitionOf(outcome: NotDone): Transition {
     case "postponed":
       return { state: "scheduled", event: "postponed", delayMs: outcome.delayMs };
     case "reset":
-      return { state: "waiting", event: "reset", delayMs: 0, resuming: true };
+    case "continued":
+      return { state: "waiting", event: outcome.kind, delayMs: 0, resuming: true };
     case "suspended": {
       const { retry, wakeAt } = outcome;
       if (!retry) return { state: "suspended", event: "suspended", wakeAt, resuming: true };
