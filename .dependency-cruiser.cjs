@@ -45,7 +45,7 @@ module.exports = {
         pathNot: "^src/(store/|sim/fleet/(changes|shared-store|store-link)\\.ts$|cli/demo/ledger\\.ts$)",
       },
       to: {
-        path: "^src/store/(queue|limits|waits|leases|admin|monitoring|schedules|retention|messages|streams|commit|space|sql|migrations|drivers|contract)/",
+        path: "^src/store/(queue|limits|waits|leases|admin|monitoring|schedules|retention|messages|streams|commit|space|sql|sql-api|migrations|drivers|contract)/",
       },
     },
     {

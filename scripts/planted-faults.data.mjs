@@ -133,8 +133,8 @@ export const FAULTS = [
     name: "a paused schedule ticks",
     breaks: ["G1"],
     edits: [
-      ["store/schedules/schedules.js", "and not ${isPaused(name)}", ""],
-      ["maintenance/cron/cron.js", "else if (row.isPaused)", "else if (false)"],
+      ["store/schedules/tick.js", "and not ${isPaused(name)}", ""],
+      ["maintenance/cron/ticker.js", "rows.filter(({ isPaused }) => !isPaused)", "rows"],
     ],
   },
   {

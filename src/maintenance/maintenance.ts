@@ -5,7 +5,8 @@ import type { Singleton } from "../definitions/singleton.js";
 import type { LeaseState } from "../liveness/lease-state.js";
 import type { StoreAccess } from "../store/access.js";
 import type { FunctionChild } from "../supervision/types.js";
-import { runCron, type Schedule } from "./cron/cron.js";
+import type { Schedule } from "./cron/cron.js";
+import { Ticker } from "./cron/ticker.js";
 import { runRetention } from "./retention.js";
 import { Scheduler } from "./scheduler.js";
 import { SingletonRunner } from "./singleton-runner.js";
@@ -32,6 +33,7 @@ export class Maintenance {
   readonly loops: FunctionChild[];
   readonly singletonLoops: FunctionChild[];
   readonly #runners: SingletonRunner[];
+  readonly #ticker: Ticker;
 
   constructor(dependencies: MaintenanceDependencies) {
     const { access, lease, producer, definitions, schedules, singletons, context } = dependencies;
@@ -60,12 +62,8 @@ export class Maintenance {
         run: ({ signal }) => runRetention({ access, definitions, isReadOnly, isLeaderOrAlone }, signal),
       },
     ];
-    if (schedules.length > 0) {
-      // Outlives restarts of the loop: a node overrides the stored schedule only once, when it starts.
-      const declared = new Set<string>();
-      const cron = { access, lease, schedules, isReadOnly, logger };
-      this.loops.push({ id: "cron", run: ({ signal }) => runCron(cron, declared, signal) });
-    }
+    this.#ticker = new Ticker({ access, lease, scheduler, served: schedules, isReadOnly, logger });
+    if (schedules.length > 0) this.loops.push({ id: "cron", run: ({ signal }) => this.#ticker.run(signal) });
     this.singletonLoops = this.#runners.map((runner, index) => ({
       id: `singleton ${index}`,
       stopTimeout: Infinity,
@@ -75,6 +73,7 @@ export class Maintenance {
 
   wake(): void {
     this.scheduler.wake();
+    this.#ticker.wake();
     for (const runner of this.#runners) runner.wake();
   }
 }

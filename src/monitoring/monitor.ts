@@ -8,6 +8,7 @@ import {
   failingNodes,
   growingBacklog,
   type Problem,
+  scheduleProblem,
   storeFailure,
   storeProblems,
   UNSERVED_MS,
@@ -59,7 +60,9 @@ export class Monitor {
   }
 
   problemsIn({ queues, fleet }: QueueStats, vitals: StoreVitals): Problem[] {
-    const others = [unserved(queues, UNSERVED_MS), failingNodes(fleet)].filter((problem) => problem !== undefined);
+    const others = [unserved(queues, UNSERVED_MS), failingNodes(fleet), scheduleProblem(fleet)].filter(
+      (problem) => problem !== undefined,
+    );
     return [...storeProblems(vitals), ...this.#growth.alarms.map(growingBacklog), ...others];
   }
 

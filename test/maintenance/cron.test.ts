@@ -43,7 +43,7 @@ onBothStores((kind) => {
     const first = await startNode(store, { tasks: [yearly({ missed })] });
     await declared(store);
     await first.stop();
-    await store.query(`update watchbill.schedules set next_at = ${Date.UTC(thisYear - 2, 0)}`);
+    await store.query(`update watchbill.schedules set next_at = ${Date.UTC(thisYear - 2, 0)}, due_at = 0`);
     const node = await startNode(store, { tasks: [yearly({ missed })] });
     await expect.poll(async () => Number((await schedules(store))[0].next_at)).toBeGreaterThan(Date.now());
     const made = (await node.list()).tasks.toReversed();

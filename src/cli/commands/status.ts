@@ -1,7 +1,6 @@
 import { Command } from "commander";
 import { formatDuration } from "../../base/duration.js";
 import { TASK_STATES } from "../../store/contract.js";
-import type { CronOptions } from "../../definitions/task-options.js";
 import { leaseState, readFleet, servedNames, unfinished } from "../connection/fleet.js";
 import { type JsonFlag, jsonOption, report } from "../output/print.js";
 import { type Session, type StoreFlag, storeOption, withStore } from "../connection/store.js";
@@ -12,6 +11,7 @@ import { GROUNDS } from "../../client/wording.js";
 type Status = Awaited<ReturnType<typeof readStatus>>;
 
 const EVICTIONS_SHOWN = 5;
+const SCHEDULES_SHOWN = 20;
 
 export function statusCommand(): Command {
   return new Command("status")
@@ -23,6 +23,7 @@ export function statusCommand(): Command {
 
 async function readStatus({ access }: Session) {
   const { sumCounts } = await import("../../client/client.js");
+  const { toScheduleSummary } = await import("../../client/schedules/schedule-info.js");
   const [fleet, rows] = await Promise.all([readFleet(access), access.calls.briefly(() => access.store.countTasks({}))]);
   const date = (ms: number | null): Date | null => (ms === null ? null : new Date(ms));
   const served = servedNames(fleet);
@@ -53,12 +54,10 @@ async function readStatus({ access }: Session) {
       fence,
       since: new Date(since),
     })),
-    schedules: fleet.schedules.map(({ name, spec, nextAt, lastTask }) => ({
-      name,
-      ...(JSON.parse(spec) as Required<CronOptions>),
-      nextAt: date(nextAt),
-      lastTask,
-    })),
+    schedules: fleet.schedules
+      .map(toScheduleSummary)
+      .map(({ cron, ...schedule }) => ({ ...schedule, pattern: cron, lastTask: schedule.lastRun?.id ?? null })),
+    hasMoreSchedules: fleet.hasMoreSchedules,
     evictions: fleet.evictions
       .filter(({ grounds }) => grounds !== "left")
       .map(({ node, host, pid, grounds, at }) => ({ node, host, pid, grounds, at: new Date(at) })),
@@ -95,12 +94,15 @@ function describe(status: Status): string {
       ? [safe(name), paint("yellow", "none"), fence, undefined]
       : [safe(name), safe(node), fence, when(since)],
   );
-  const schedules = status.schedules.map(({ name, pattern, timeZone, nextAt }) => [
-    safe(name),
-    safe(pattern),
-    safe(timeZone),
-    nextAt ? when(nextAt) : "never",
-  ]);
+  const schedules = status.schedules
+    .slice(0, SCHEDULES_SHOWN)
+    .map(({ id, name, pattern, timeZone, paused, nextAt }) => [
+      safe(id),
+      safe(name),
+      safe(pattern),
+      safe(timeZone),
+      paused ? "paused" : nextAt && when(nextAt),
+    ]);
   const evictions = status.evictions
     .slice(0, EVICTIONS_SHOWN)
     .map(({ node, host, pid, at, grounds }) => [safe(node), `${safe(host)}:${pid}`, when(at), GROUNDS[grounds]]);
@@ -113,7 +115,8 @@ function describe(status: Status): string {
       "No node is running. Start one with: watchbill run <file>",
     section("Paused", ["name", "key", "ends"], pauses),
     section("Singletons", ["name", "node", "fence", "started"], singletons),
-    section("Schedules", ["name", "pattern", "zone", "next"], schedules),
+    section("Schedules", ["id", "name", "pattern", "zone", "next"], schedules),
+    status.schedules.length > SCHEDULES_SHOWN && "There are more schedules. List them with: watchbill schedules",
     section("Recent evictions", ["node", "process", "when", "why"], evictions),
   ]
     .filter(Boolean)

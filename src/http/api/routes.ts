@@ -89,11 +89,7 @@ export function createApi({ client, monitor, gossipMembers }: DashboardSource): 
     return history.chart(spanMs, name);
   });
 
-  serveQueued("/fleet", async (): Promise<FleetView> => {
-    const fleet = await store.readFleet();
-    const lastRuns = fleet.schedules.flatMap(({ lastTask }) => lastTask ?? []);
-    return toFleetView(fleet, gossipMembers(), lastRuns.length > 0 ? await store.readStates(lastRuns) : []);
-  });
+  serveQueued("/fleet", async (): Promise<FleetView> => toFleetView(await store.readFleet(), gossipMembers()));
 
   serveQueued("/tasks", async (params): Promise<TaskLines> => {
     const { tasks, next } = await list(params, PAGE.tasks, ["error"]);
@@ -135,6 +131,13 @@ export function createApi({ client, monitor, gossipMembers }: DashboardSource): 
     act(`/${action}`, async ({ name, key }) => {
       await client[action](label("name", name), { key });
       return { changed: 1 };
+    });
+  }
+
+  for (const action of ["pause", "resume", "trigger"] as const) {
+    act(`/${action}-schedule`, async ({ id }) => {
+      const run = await client.schedules[action](label("id", id));
+      return { changed: Number(run?.created ?? true) };
     });
   }
 

@@ -36,13 +36,30 @@ export interface FleetView {
   readonly nodes: readonly NodeView[];
   readonly singletons: Fleet["singletons"];
   readonly evictions: readonly EvictionRow[];
-  readonly schedules: readonly {
-    readonly name: string;
-    readonly pattern: string;
-    readonly timeZone: string;
-    readonly nextAt: number | null;
-    readonly last: { readonly id: string; readonly state: TaskState } | undefined;
-  }[];
+  /** The first schedules by id. */
+  readonly schedules: readonly ScheduleView[];
+  readonly hasMoreSchedules: boolean;
+}
+
+export interface ScheduleView {
+  readonly id: string;
+  readonly name: string;
+  readonly pattern: string;
+  readonly timeZone: string;
+  readonly source: "code" | "runtime";
+  readonly paused: boolean;
+  readonly skipped: number;
+  readonly error: string | undefined;
+  readonly nextAt: number | null;
+  readonly last:
+    | {
+        readonly id: string;
+        readonly at: number;
+        readonly state: TaskState | undefined;
+        readonly endedAt: number | undefined;
+        readonly deleted: boolean;
+      }
+    | undefined;
 }
 
 export interface TaskLine {

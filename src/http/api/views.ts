@@ -1,7 +1,8 @@
 import { inspect } from "node:util";
 import { decodeValue } from "../../base/values.js";
-import type { Ending, Fleet, TaskDetail, TaskRow, TupleRow } from "../../store/contract.js";
+import type { Fleet, TaskDetail, TaskRow, TupleRow } from "../../store/contract.js";
 import type { ErrorData } from "../../definitions/error-data.js";
+import { toScheduleSummary } from "../../client/schedules/schedule-info.js";
 import { toInfo, toSummary } from "../../client/task-info.js";
 import type { FleetView, TaskLine, TaskView, TupleList } from "./types.js";
 import type { GossipMember } from "../../monitoring/gossip-members.js";
@@ -77,11 +78,7 @@ export function toTaskView(detail: TaskDetail, children: readonly TaskRow[]): Ta
   };
 }
 
-export function toFleetView(
-  fleet: Fleet,
-  gossipMembers: readonly GossipMember[],
-  lastRuns: readonly Pick<Ending, "id" | "state">[],
-): FleetView {
+export function toFleetView(fleet: Fleet, gossipMembers: readonly GossipMember[]): FleetView {
   const { now, singletons, evictions } = fleet;
   return {
     now,
@@ -92,11 +89,12 @@ export function toFleetView(
       serves: serves.map(({ name }) => name),
       gossip: gossipMembers.find(({ name }) => name === node.id),
     })),
-    schedules: fleet.schedules.map(({ name, spec, nextAt, lastTask }) => {
-      const { pattern, timeZone } = JSON.parse(spec) as { pattern: string; timeZone: string };
-      const run = lastRuns.find(({ id }) => id === lastTask);
-      return { name, pattern, timeZone, nextAt, last: run && { id: run.id, state: run.state } };
+    schedules: fleet.schedules.map((row) => {
+      const { id, name, cron, timeZone, source, paused, skipped, error, lastRun } = toScheduleSummary(row);
+      const last = lastRun && { ...lastRun, at: lastRun.at.getTime(), endedAt: lastRun.endedAt?.getTime() };
+      return { id, name, pattern: cron, timeZone, source, paused, skipped, error, nextAt: row.nextAt, last };
     }),
+    hasMoreSchedules: fleet.hasMoreSchedules,
   };
 }
 

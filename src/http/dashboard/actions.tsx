@@ -126,3 +126,9 @@ export function PauseAction({ name, taskKey, isPaused }: { name: string; taskKey
   const act = () => change(action, { name, key: taskKey }).then(() => `${PAST[action]} ${taskKey ?? name}.`);
   return <Button label={LABELS[action]} class="small" act={act} />;
 }
+
+export function ScheduleAction({ id, isPaused }: { id: string; isPaused: boolean }) {
+  const action = isPaused ? "resume" : "pause";
+  const act = () => change(`${action}-schedule`, { id }).then(() => `${PAST[action]} ${id}.`);
+  return <Button label={LABELS[action]} class="small" act={act} />;
+}

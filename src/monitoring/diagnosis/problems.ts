@@ -22,6 +22,7 @@ export interface Problem {
     | "disk"
     | "backlog"
     | "unserved"
+    | "schedule"
     | "gossip"
     | "degradation"
     | "check";
@@ -123,16 +124,45 @@ export function storeProblems(vitals: StoreVitals): Problem[] {
 
 const NAMES_SHOWN = 5;
 
+function nameSome(names: readonly string[]): string {
+  const shown = names.slice(0, NAMES_SHOWN).map((name) => JSON.stringify(name));
+  return shown.join(", ") + (names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "");
+}
+
 export function unserved(queues: readonly Queue[], forMs: number): Problem | undefined {
   const names = queues
     .filter(({ servedBy, counts, oldestWaitMs }) => servedBy === 0 && counts.waiting > 0 && oldestWaitMs >= forMs)
-    .map(({ name }) => JSON.stringify(name));
+    .map(({ name }) => name);
   if (names.length === 0) return undefined;
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : "";
   return {
     code: "unserved",
-    message: `Tasks are waiting that no live node serves: ${names.slice(0, NAMES_SHOWN).join(", ")}${more}.`,
+    message: `Tasks are waiting that no live node serves: ${nameSome(names)}.`,
     remedy: "Start a node that has their handler, check the spelling of the name, or cancel them.",
+  };
+}
+
+/** A schedule whose last tick failed, or else schedules that are overdue because no node has their task. */
+export function scheduleProblem(fleet: Fleet): Problem | undefined {
+  const [failing, ...others] = fleet.failingSchedules;
+  if (failing) {
+    const more = others.length === 0 ? "" : " Other schedules have failed too.";
+    return {
+      code: "schedule",
+      message: `The last tick of the schedule ${JSON.stringify(failing.id)} failed: ${failing.error}${more}`,
+      remedy:
+        "`watchbill schedules list --failing` shows them all. Remove the cause, and then trigger the schedule or wait for its next tick.",
+    };
+  }
+  const live = fleet.nodes.filter((node) => isLive(node, fleet));
+  const served = new Set(live.flatMap(({ serves }) => serves.map(({ name }) => name)));
+  const names = fleet.firstTicks
+    .filter(({ name, dueAt }) => !served.has(name) && dueAt !== null && fleet.now - dueAt >= UNSERVED_MS)
+    .map(({ name }) => name);
+  if (names.length === 0) return undefined;
+  return {
+    code: "schedule",
+    message: `Schedules are overdue, because no live node serves their task: ${nameSome(names)}.`,
+    remedy: "Start a node that has the handler, check the spelling of the name, or delete the schedules.",
   };
 }
 

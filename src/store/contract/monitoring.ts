@@ -1,4 +1,5 @@
 import { ABANDONED_MS, type Grounds, type NodeProblem, type Served } from "./leases.js";
+import type { ScheduleRow } from "./schedules.js";
 import type { TaskState } from "./tasks.js";
 import type { PoolName } from "../database.js";
 
@@ -87,7 +88,13 @@ export interface Fleet {
   /** The latest first. */
   readonly evictions: readonly EvictionRow[];
   readonly singletons: readonly { name: string; owner: string | null; fence: number; since: number }[];
-  readonly schedules: readonly { name: string; spec: string; nextAt: number | null; lastTask: string | null }[];
+  /** The first schedules by id, without their inputs. */
+  readonly schedules: readonly Omit<ScheduleRow, "input">[];
+  readonly hasMoreSchedules: boolean;
+  /** The first few schedules whose last tick failed, and that are not paused. */
+  readonly failingSchedules: readonly { id: string; error: string }[];
+  /** For each name that is not paused and has a schedule which was set at run time, when its first one is due. */
+  readonly firstTicks: readonly { name: string; dueAt: number | null }[];
   /** `key` is null if the whole name is paused, and `until` is null for a manual pause. */
   readonly pauses: readonly { name: string; key: string | null; until: number | null }[];
 }

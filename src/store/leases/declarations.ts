@@ -1,4 +1,5 @@
-import { ABANDONED_MS, type Declaration } from "../contract.js";
+import { ABANDONED_MS, CRON_PREFIX, cronScheduleId, type Declaration } from "../contract.js";
+import { deleteSchedules } from "../schedules/last-runs.js";
 import { hasAny, isIn, isKey, NOW, table } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
@@ -66,7 +67,7 @@ export function* mergeDeclarations(joinedNames: readonly string[] = []): Operati
     q<{ declarations: string }>`select distinct declarations ${LIVE_LEASES}`,
     q<Settings>`
       select name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_key, has_tags,
-        ${hasAny(q`from watchbill.schedules s where s.name = k.name`)} as has_cron
+        ${hasAny(q`from watchbill.schedules s where s.id = ${CRON_PREFIX} || k.name`)} as has_cron
       from watchbill.task_types k`,
   ]);
   const outdated = findOutdated(
@@ -75,16 +76,23 @@ export function* mergeDeclarations(joinedNames: readonly string[] = []): Operati
   );
   if (outdated.length === 0) return;
   const nobodyHasJoined = q`not ${hasAny(q`${LIVE_LEASES} and not (id ${isIn(leases.map(({ id }) => id))})`)}`;
-  const unscheduled = outdated.filter(({ hasCron }) => !hasCron).map(({ name }) => name);
+  const unscheduled = outdated.filter(({ hasCron }) => !hasCron).map(({ name }) => cronScheduleId(name));
   const [, updated] = yield* atomically([
     lockNames(outdated.map(({ name }) => name)),
     q`update watchbill.task_types as k set version = r.version, max_waiting = r.max_waiting, keep_done_ms = r.keep_done_ms,
         keep_dead_ms = r.keep_dead_ms, has_on_dead = r.has_on_dead, has_key = r.has_key,
         has_tags = r.has_tags, untagged_before = case when r.has_tags = 1 then k.untagged_before end
       from ${table(outdated, COLUMNS)} r where k.name ${isKey(q`r.name`)} and ${nobodyHasJoined} returning 1`,
-    q`delete from watchbill.schedules where name ${isIn(unscheduled)} and ${nobodyHasJoined}`,
+    ...deleteSchedules(unscheduled, nobodyHasJoined),
   ]);
   if (updated.length === 0) yield* mergeDeclarations();
+}
+
+/** Whether the code of a live node gives this task a `cron` option. */
+export function* isCronDeclared(name: string): Operation<boolean> {
+  const rows = yield* q<{ declarations: string }>`select distinct declarations ${LIVE_LEASES}`;
+  const declared = rows.flatMap(({ declarations }) => JSON.parse(declarations) as Settings[]);
+  return declared.some((each) => each.name === name && each.hasCron);
 }
 
 /** Merges the declarations for each name, and returns the results that differ from the stored settings. */

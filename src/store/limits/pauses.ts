@@ -27,6 +27,9 @@ export function* resume(name: string, key: string | undefined): Operation<Announ
     [
       q`delete from watchbill.pauses where name = ${name} and key = ${key ?? ""}`,
       markKeysDirty([{ name, key }]),
+      // Schedules that fell due while their key was paused have been set aside. See schedules/tick.ts.
+      key !== undefined &&
+        q`update watchbill.schedules set due_at = next_at, paused_key = null where name = ${name} and paused_key = ${key}`,
       ...FORCE_WRITE,
     ],
     "confirmed",

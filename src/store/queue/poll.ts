@@ -3,6 +3,7 @@ import { ABANDONED_CASCADE } from "../admin/cascades.js";
 import type { PollRequest, PollResult } from "../contract.js";
 import { dirtyKeys } from "../limits/key-queues.js";
 import { isPaused } from "../limits/pauses.js";
+import { firstDueAt } from "../schedules/due.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { IS_PLAIN, IS_SUSPECT, IS_TIMED } from "../sql/indexes.js";
 import { atomically, onlyRow } from "../sql/operation.js";
@@ -35,6 +36,7 @@ interface NameRow {
   readonly firstPlain: number | null;
   readonly hasSuspects: number;
   readonly hasKeyQueues: number;
+  readonly nextTickAt: number | null;
 }
 
 /** Everything that an idle node needs to know, in one round trip that writes nothing. */
@@ -64,7 +66,7 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
         (${ABANDONED_CASCADE}) as abandoned_cascade`,
     q<NameRow>`
       select r.name, ${isFull ? q`(select seq ${waiting(IS_PLAIN)} limit 1)` : null} as first_plain,
-        ${hasAny(waiting(IS_SUSPECT))} as has_suspects,
+        ${hasAny(waiting(IS_SUSPECT))} as has_suspects, ${firstDueAt(q`r.name`)} as next_tick_at,
         ${hasAny(dirtyKeys(q`r.name`))}
           or ${hasAny(q`from watchbill.key_queues where name = r.name and turn is not null order by rank, turn`)}
           or ${hasAny(q`from watchbill.key_queues where name = r.name and wake_at <= ${NOW} order by wake_at`)} as has_key_queues
@@ -82,6 +84,7 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
     ...totals,
     nextTupleAt: earlier(nextExpiryAt, nextReturnAt),
     nextWakeUpAt: earlier(totals.nextWakeUpAt, firstUnorderedAt && Math.min(firstUnorderedAt, totals.now)),
+    nextTickAt: names.map(({ nextTickAt }) => nextTickAt).reduce(earlier, null),
     heldSingletons,
     names: names.map(({ name, firstPlain, hasSuspects, hasKeyQueues }) => {
       const first = firstPlain ?? firstAfterCursors.get(name);

@@ -1,7 +1,7 @@
 import type { FleetView } from "../../api/types.js";
-import { PauseAction } from "../actions.js";
+import { ScheduleAction } from "../actions.js";
 import { useLive } from "../api.js";
-import { Badge, Card, Empty, Heading, Loaded, State, Table, When } from "../parts.js";
+import { Badge, Card, Empty, Heading, Loaded, Notice, State, Table, When } from "../parts.js";
 import { link } from "../route.js";
 import { useSummary } from "../summary.js";
 
@@ -12,25 +12,39 @@ export function Schedules() {
     <>
       <Heading title="Schedules" about="Each tick makes one task, whichever nodes are running." />
       <Loaded live={useLive<FleetView>("fleet")}>
-        {({ schedules }) => (
+        {({ schedules, hasMoreSchedules }) => (
           <Card>
+            {hasMoreSchedules && (
+              <Notice
+                tone="busy"
+                message={`These are the first ${schedules.length}.`}
+                remedy="`watchbill schedules` lists them all."
+              />
+            )}
             <Table
               rows={schedules}
-              keyOf={({ name }) => name}
+              keyOf={({ id }) => id}
               empty={
                 <Empty title="No schedules">
-                  Give a task one with <code>{'{ cron: "0 3 * * *" }'}</code>.
+                  Give a task one with <code>{'{ cron: "0 3 * * *" }'}</code>, or call <code>client.schedules.set</code>
+                  .
                 </Empty>
               }
               columns={[
                 {
-                  title: "Name",
-                  cell: ({ name }) => (
+                  title: "Schedule",
+                  cell: ({ id, name, paused, error }) => (
                     <div class="row tight">
                       <a class="clip quiet strong" href={link("tasks", { name })}>
-                        {name}
+                        {id}
                       </a>
-                      {queueOf(name)?.paused && <Badge tone="warn">paused</Badge>}
+                      {paused && <Badge tone="warn">paused</Badge>}
+                      {queueOf(name)?.paused && <Badge tone="warn">task paused</Badge>}
+                      {error !== undefined && (
+                        <span title={error}>
+                          <Badge tone="bad">failing</Badge>
+                        </span>
+                      )}
                     </div>
                   ),
                 },
@@ -38,23 +52,24 @@ export function Schedules() {
                 { title: "Time zone", class: "minor", cell: ({ timeZone }) => timeZone },
                 {
                   title: "Next",
-                  cell: ({ name, nextAt }) =>
-                    queueOf(name)?.servedBy ? <When at={nextAt} /> : <Badge tone="bad">unserved</Badge>,
+                  cell: ({ name, paused, nextAt }) =>
+                    queueOf(name)?.servedBy ? <When at={paused ? null : nextAt} /> : <Badge tone="bad">unserved</Badge>,
                 },
                 {
                   title: "Last run",
                   class: "minor",
                   cell: ({ last }) =>
-                    last && (
-                      <a href={link("task", { id: last.id })}>
+                    last?.state && (
+                      <a href={last.deleted ? undefined : link("task", { id: last.id })}>
                         <State state={last.state} />
                       </a>
                     ),
                 },
+                { title: "Skipped", class: "minor", cell: ({ skipped }) => skipped },
                 {
                   title: "",
                   class: "number",
-                  cell: ({ name }) => <PauseAction name={name} isPaused={!!queueOf(name)?.paused} />,
+                  cell: ({ id, paused }) => <ScheduleAction id={id} isPaused={paused} />,
                 },
               ]}
             />

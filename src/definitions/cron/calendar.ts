@@ -1,12 +1,28 @@
-import type { Cron } from "croner";
 import { WatchbillError } from "../../base/errors.js";
 import { invalidOption } from "../../base/options.js";
 import { findDialectMismatch } from "./dialects.js";
-import type { CronOptions } from "../../definitions/task-options.js";
+import type { CronOptions } from "../task-options.js";
+import loadCroner from "./load-croner.cjs";
+
+type Cron = InstanceType<ReturnType<typeof loadCroner>["Cron"]>;
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
 const MAX_CAUGHT_UP = 100;
+const MAX_CACHED = 2000;
+
+/** Many schedules share few patterns and zones, and both are slow to parse. */
+const calendars = new Map<string, Calendar>();
+const offsetFormats = new Map<string, Intl.DateTimeFormat>();
+
+function cached<Value>(cache: Map<string, Value>, key: string, make: () => Value): Value {
+  const known = cache.get(key);
+  if (known) return known;
+  const made = make();
+  if (cache.size === MAX_CACHED) cache.clear();
+  cache.set(key, made);
+  return made;
+}
 
 /** The ticks of one cron pattern in one time zone. */
 export class Calendar {
@@ -15,16 +31,21 @@ export class Calendar {
   readonly #runsEveryHour: boolean;
   readonly #offsets: Intl.DateTimeFormat;
 
-  /** Throws `INVALID_OPTION` for an unknown time zone, or a pattern that is malformed, ambiguous or never ticks. */
-  static async of(options: Required<CronOptions>): Promise<Calendar> {
-    return new Calendar(await import("croner"), options);
+  /**
+   * Throws `INVALID_OPTION` for an unknown time zone, or a pattern that is malformed, ambiguous or never ticks.
+   * `zoneOption` names the time zone's option in that error.
+   */
+  static of({ pattern, timeZone }: { pattern: string; timeZone: string }, zoneOption = "timeZone"): Calendar {
+    return cached(calendars, `${timeZone}\0${pattern}`, () => new Calendar(pattern, timeZone, zoneOption));
   }
 
-  private constructor({ Cron, CronPattern }: typeof import("croner"), { pattern, timeZone }: Required<CronOptions>) {
+  private constructor(pattern: string, timeZone: string, zoneOption: string) {
+    const { Cron, CronPattern } = loadCroner();
     try {
-      this.#offsets = new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+      const makeFormat = () => new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+      this.#offsets = cached(offsetFormats, timeZone, makeFormat);
     } catch {
-      throw invalidOption("cron.timeZone", timeZone, 'an IANA name, such as "Europe/Oslo"');
+      throw invalidOption(zoneOption, timeZone, 'an IANA name, such as "Europe/Oslo"');
     }
     const mismatch = findDialectMismatch(pattern);
     if (mismatch) throw badPattern(pattern, mismatch);
@@ -72,6 +93,13 @@ export class Calendar {
       if (ticks.length < wanted && from >= dueAt) continue;
       return ticks.slice(-wanted).filter((tick) => missed !== "skip" || now - tick < MINUTE_MS);
     }
+  }
+
+  /** How many ticks there are from `dueAt` until now. It stops counting at `most`. */
+  count(dueAt: number, now: number, most: number): number {
+    let ticks = 0;
+    for (let tick = this.next(dueAt - 1); tick !== null && tick <= now && ticks < most; tick = this.next(tick)) ticks++;
+    return ticks;
   }
 
   #matchAfter(ms: number): number | null {
