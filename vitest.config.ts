@@ -1,6 +1,19 @@
-import { defineConfig } from "vitest/config";
+import { fileURLToPath } from "node:url";
+import { defineConfig, type Plugin } from "vitest/config";
+import { hasBetterSqlite } from "./test/support/better-sqlite3.js";
+
+const TESTS = fileURLToPath(new URL("test/", import.meta.url));
+
+/** Where the store falls back on node:sqlite, the tests' own connections use it too: a process may hold only one SQLite. */
+const nodeSqlite: Plugin = {
+  name: "node-sqlite",
+  enforce: "pre",
+  resolveId: (source, importer) =>
+    source === "better-sqlite3" && importer?.startsWith(TESTS) ? `${TESTS}support/node-sqlite.mjs` : undefined,
+};
 
 export default defineConfig({
+  plugins: hasBetterSqlite ? [] : [nodeSqlite],
   // Some tests import src/, and by default Vite does not compile a .cts file.
   oxc: { include: /\.([cm]?ts|tsx)$/ },
   test: {

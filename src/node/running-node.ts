@@ -10,6 +10,7 @@ import { type HasDashboardSource, SOURCE, type DashboardSource } from "../http/s
 import { WATCHDOG_MS } from "../liveness/event-loop-watchdog.js";
 import { readSchedules } from "../maintenance/cron/cron.js";
 import { gossipMembersOf } from "../monitoring/gossip-members.js";
+import { loadSqliteDriver } from "../store/diagnostics.js";
 import { isStoreError } from "../store/retrying/calls.js";
 import { assemble, type NodeParts, type ServedTasks } from "./assemble.js";
 import type { Node, StartOptions } from "./options.js";
@@ -96,8 +97,10 @@ export class RunningNode {
     events.on("store", ({ available }) => available && this.wake());
     const unlessUnavailable = (error: unknown) =>
       isStoreError(error) && error.code === "STORE_UNAVAILABLE" ? undefined : Promise.reject(error);
+    // The heartbeat thread inherits this thread's choice of SQLite library. Choosing alone, it might load a second copy.
+    if (store.dialect === "sqlite") await loadSqliteDriver();
     await Promise.all([heartbeat.start(), store.ready().catch(unlessUnavailable)]);
-    store.listen();
+    this.parts.access.listen();
     if (!testHooks) this.#cleanUp.push(health.startBackgroundChecks());
     // Handlers may use the node, so none starts before the caller has it.
     clock.defer(() => {

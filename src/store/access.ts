@@ -18,6 +18,7 @@ export class StoreAccess {
   readonly #stopping = new AbortController();
   readonly #closing = new AbortController();
   readonly #writes = new Set<Promise<unknown>>();
+  #isListening = false;
   #barrier = Promise.resolve();
   #stopped: Promise<void> | undefined;
 
@@ -28,7 +29,16 @@ export class StoreAccess {
     this.random = parts.random;
     this.#refuseWrites = parts.refuseWrites;
     this.calls = new StoreCalls(parts, this.#closing.signal);
-    this.poller = new Poller(parts.clock, this.hints, this.#stopping.signal);
+    this.poller = new Poller(parts.clock, this.hints, this.#stopping.signal, () => {
+      // Listening to a SQLite file takes no connection, so a plain client does it too.
+      if (this.store.dialect === "sqlite") this.listen();
+    });
+  }
+
+  /** Begins to receive other processes' hints. It may be called again. */
+  listen(): void {
+    if (!this.#isListening) this.store.listen();
+    this.#isListening = true;
   }
 
   /** Throws if a user's write is not allowed now. Call it synchronously, so that it sees the user's async context. */

@@ -11,6 +11,7 @@ import { task } from "watchbill";
 import { fromDrizzle, fromKysely } from "watchbill/orm";
 import { ROOT, watchbill } from "../cli/cli.js";
 import { findProgram } from "../http/helpers.js";
+import { hasBetterSqlite } from "../support/better-sqlite3.js";
 import { connectClient, startNode } from "../support/nodes.js";
 import { tempFolder } from "../support/stores.js";
 
@@ -40,7 +41,8 @@ const WAYS_TO_LOSE_THE_LOG = {
 };
 const loseTheLog = WAYS_TO_LOSE_THE_LOG["a read through a second copy of SQLite"];
 
-describe("a write-ahead log that is deleted while it is open", () => {
+// A second copy of SQLite is made from better-sqlite3's addon. test/runtimes has the like for the built-in libraries.
+describe.skipIf(!hasBetterSqlite)("a write-ahead log that is deleted while it is open", () => {
   test.each(Object.entries(WAYS_TO_LOSE_THE_LOG))("by %s loses no acknowledged task", async (_, lose) => {
     const store = newFile();
     const client = connectClient(store);
@@ -170,7 +172,7 @@ describe.each(["open", "not yet open", "not yet created"])("with a store that is
   });
 });
 
-const strace = process.platform === "linux" && findProgram(["strace"], "strace");
+const strace = hasBetterSqlite && process.platform === "linux" && findProgram(["strace"], "strace");
 
 test.skipIf(!strace)("a caller's commit that holds a task is flushed before it returns, and no other is", async () => {
   const store = newFile();
@@ -249,7 +251,11 @@ test("a driver that needs a newer Node is refused before it is loaded", async ()
   writeFileSync(join(driver, "package.json"), '{ "version": "99.0.0", "engines": { "node": ">=999" } }');
   writeFileSync(join(driver, "index.js"), 'process.kill(process.pid, "SIGKILL");');
   const script = 'await (await import("./dist/store/drivers/sqlite/driver.js")).loadDriver()';
-  await expect(promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], { cwd })).rejects.toThrow(
+  const load = (env) => promisify(execFile)(process.execPath, ["--input-type=module", "-e", script], { cwd, env });
+  await expect(load({ WATCHBILL_SQLITE_DRIVER: "better-sqlite3" })).rejects.toThrow(
     /better-sqlite3 99\.0\.0 needs Node 999 or later.*better-sqlite3@12/,
   );
+  if (process.getBuiltinModule("node:sqlite")) await load({});
+  else await expect(load({})).rejects.toThrow(/better-sqlite3@12.*upgrade to Node 22\.16/);
+  await expect(load({ WATCHBILL_SQLITE_DRIVER: "bun:sqlite" })).rejects.toThrow(/cannot run on Node.*Unset it/);
 });

@@ -5,6 +5,7 @@ import Sqlite from "better-sqlite3";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { task } from "watchbill";
 import { checkFile } from "../../src/store/drivers/sqlite/file.js";
+import { hasBetterSqlite } from "../support/better-sqlite3.js";
 import { connectClient, gate, nodeOnNewStore, startNode } from "../support/nodes.js";
 import { newStore, tempFolder } from "../support/stores.js";
 
@@ -51,24 +52,27 @@ describe("a SQLite file where locks do not work", () => {
     expect((await startNode(store)).id).toMatch(/^node-/);
   });
 
-  test("is refused a transaction from a second copy of SQLite in the same process", async () => {
-    const store = await newStore("sqlite");
-    const nativeBinding = join(tempFolder(), "copy.node");
-    copyFileSync(
-      createRequire(import.meta.url).resolve("better-sqlite3/build/Release/better_sqlite3.node"),
-      nativeBinding,
-    );
-    const client = connectClient(store);
-    await client.counts();
-    const enqueueThrough = (options) => {
-      const tx = new Sqlite(store.location, options);
-      onTestFinished(() => void tx.close());
-      return tx.transaction(() => void client.enqueue("job", 1, { tx }))();
-    };
-    enqueueThrough({});
-    expect(() => enqueueThrough({ nativeBinding })).toThrow(/Two copies of SQLite in one process/);
-    expect(await client.counts()).toMatchObject({ waiting: 1 });
-  });
+  test.skipIf(!hasBetterSqlite)(
+    "is refused a transaction from a second copy of SQLite in the same process",
+    async () => {
+      const store = await newStore("sqlite");
+      const nativeBinding = join(tempFolder(), "copy.node");
+      copyFileSync(
+        createRequire(import.meta.url).resolve("better-sqlite3/build/Release/better_sqlite3.node"),
+        nativeBinding,
+      );
+      const client = connectClient(store);
+      await client.counts();
+      const enqueueThrough = (options) => {
+        const tx = new Sqlite(store.location, options);
+        onTestFinished(() => void tx.close());
+        return tx.transaction(() => void client.enqueue("job", 1, { tx }))();
+      };
+      enqueueThrough({});
+      expect(() => enqueueThrough({ nativeBinding })).toThrow(/Two copies of SQLite in one process/);
+      expect(await client.counts()).toMatchObject({ waiting: 1 });
+    },
+  );
 });
 
 describe("SQLite's log", () => {

@@ -22,11 +22,15 @@ export class Poller {
   readonly #stopping: AbortSignal;
   readonly #waiters = new Set<() => void>();
   readonly #timer: EarliestTimer;
+  readonly #onWait: () => void;
+  #isRoundDeferred = false;
   #lastRoundAt = -Infinity;
   #lastArrivalAt = 0;
   #hints = 0;
 
-  constructor(clock: Clock, hints: Hints, stopping: AbortSignal) {
+  /** `onWait` is called as each wait begins, before its first check. */
+  constructor(clock: Clock, hints: Hints, stopping: AbortSignal, onWait: () => void) {
+    this.#onWait = onWait;
     this.#clock = clock;
     this.#stopping = stopping;
     this.#timer = new EarliestTimer(clock, () => this.#round());
@@ -42,6 +46,7 @@ export class Poller {
     const { timeoutMs = Infinity, signal, discard } = options;
     signal?.throwIfAborted();
     this.#stopping.throwIfAborted();
+    this.#onWait();
     const ended = new AbortController();
     const cleanUp = [signal, this.#stopping].map(
       (source) => source && onAbort(source, () => ended.abort(source.reason)),
@@ -84,7 +89,16 @@ export class Poller {
 
   #roundIn(delayMs: number): void {
     const notBefore = this.#lastRoundAt + this.#waiters.size * GAP_MS_PER_WAITER;
-    this.#timer.fireBy(Math.max(this.#clock.now() + delayMs, notBefore));
+    const now = this.#clock.now();
+    if (delayMs > 0 || notBefore > now) return this.#timer.fireBy(Math.max(now + delayMs, notBefore));
+    // Even the shortest timer takes a millisecond, which is as long as a whole task may take.
+    if (this.#isRoundDeferred) return;
+    this.#isRoundDeferred = true;
+    this.#clock.defer(() => {
+      this.#isRoundDeferred = false;
+      this.#timer.cancel();
+      this.#round();
+    });
   }
 
   #round(): void {

@@ -1,10 +1,12 @@
 // Makes the commit of an application's own transaction durable, if Watchbill has written in it.
 //
-// In WAL mode better-sqlite3 defaults to `synchronous = normal`, which does not flush at a commit. SQLite refuses to
-// change that inside a transaction, which is the only time that we see the connection, and the driver has no commit
-// hook. So the two driver methods that can commit are wrapped. They flush only a transaction that ran `WATCH_COMMIT`.
+// In WAL mode better-sqlite3 defaults to `synchronous = normal`, which does not flush at a commit, and applications choose
+// it on the other libraries. SQLite refuses to change that inside a transaction, which is the only time that we see the
+// connection, and no library has a commit hook. So the methods that can commit are wrapped. They flush only a
+// transaction that ran `WATCH_COMMIT`.
 import { closeSync, fdatasyncSync, openSync } from "node:fs";
-import type { Database as Handle, Statement } from "better-sqlite3";
+import type { Connection, Handle, Observer, OwnStatement } from "./bindings/binding.js";
+import { connectionOf } from "./driver.js";
 import { OpenFiles } from "./open-files.js";
 
 /** Takes the write lock and changes nothing. Running it also reveals the connection behind an ORM's transaction. */
@@ -12,55 +14,49 @@ export const WATCH_COMMIT = "delete from watchbill_settings where false";
 
 const COMMIT_KEYWORDS = ["commit", "end", "release"];
 const SYNCHRONOUS_FULL = 2;
-const READ_SETTINGS = `select file, journal_mode as journalMode, synchronous, fullfsync
+const READ_SETTINGS = `select file, journal_mode, synchronous, fullfsync
   from pragma_database_list, pragma_journal_mode, pragma_synchronous, pragma_fullfsync where name = 'main'`;
 
-interface Settings {
-  readonly file: string;
-  readonly journalMode: string;
-  readonly synchronous: number;
-  readonly fullfsync: number;
+type Settings = [file: string, journalMode: string, synchronous: number, fullfsync: number];
+
+interface Known {
+  readonly connection: Connection;
+  readonly readSettings: OwnStatement;
+  files?: OpenFiles | undefined;
 }
 
-const wrappedPrototypes = new WeakSet<object>();
-const connections = new WeakMap<
-  Handle,
-  { readonly readSettings: Statement<[], Settings>; files?: OpenFiles | undefined }
->();
-/** The connections whose open transaction is watched. */
-const watched = new WeakMap<Handle, { readonly files: OpenFiles; readonly needsFlush: boolean }>();
+interface Watched {
+  readonly connection: Connection;
+  readonly files: OpenFiles;
+  readonly needsFlush: boolean;
+}
 
-/** Wraps `Statement.run` and `Database.exec`. Call it before `WATCH_COMMIT` runs, with any connection of the same driver. */
-export function wrapDriver(sample: Handle): void {
-  const statements: Statement = Object.getPrototypeOf(sample.prepare("select 1"));
-  if (wrappedPrototypes.has(statements)) return;
-  wrappedPrototypes.add(statements);
-  const handles: Handle = Object.getPrototypeOf(sample);
-  // oxlint-disable-next-line typescript/unbound-method -- each is called with its own `this` below
-  const [run, exec] = [statements.run, handles.exec];
-  statements.run = function (...values) {
-    const result = run.apply(this, values);
-    if (this.source === WATCH_COMMIT) watch(this.database);
+const known = new WeakMap<Handle, Known>();
+/** The connections whose open transaction is watched. */
+const watched = new Map<Handle, Watched>();
+
+const OBSERVER: Observer = {
+  afterStatement(handle, source) {
+    if (handle && source === WATCH_COMMIT) return watch(handle);
+    if (watched.size === 0) return;
     // A prepared statement is a single one, so it has committed only if no transaction is open afterwards.
-    else if (watched.has(this.database) && !this.database.inTransaction)
-      afterPossibleCommit(this.database, this.source);
-    return result;
-  };
-  handles.exec = function (source) {
-    // A script may commit and then begin again, or commit and then fail, so its outcome does not show whether it committed.
-    try {
-      return exec.call(this, source);
-    } finally {
-      afterPossibleCommit(this, source);
-    }
-  };
+    for (const each of handle ? [handle] : watched.keys())
+      if (watched.get(each)?.connection.inTransaction() === false) afterPossibleCommit(each, source);
+  },
+  // A script may commit and then begin again, or commit and then fail, so its outcome does not show whether it committed.
+  afterScript: afterPossibleCommit,
+};
+
+/** Call it before `WATCH_COMMIT` is prepared, with any connection of the same library. */
+export function wrapDriver(sample: Connection): void {
+  sample.observeLibrary(OBSERVER);
 }
 
 /** A transaction that is still open stays watched, because it may be the one that holds our write. */
 function afterPossibleCommit(handle: Handle, source: string): void {
   const transaction = watched.get(handle);
   if (!transaction) return;
-  if (!handle.inTransaction) watched.delete(handle);
+  if (!transaction.connection.inTransaction()) watched.delete(handle);
   if (!mayCommit(source)) return;
   transaction.files.check();
   if (transaction.needsFlush) flush(transaction.files.logPath);
@@ -71,24 +67,27 @@ function afterPossibleCommit(handle: Handle, source: string): void {
  * counts wherever it appears, even in a comment or a longer name, so the only possible mistake is a needless flush.
  */
 function mayCommit(source: string): boolean {
-  const text = String(source).toLowerCase();
+  const text = source.toLowerCase();
   return COMMIT_KEYWORDS.some((keyword) => text.includes(keyword));
 }
 
 function watch(handle: Handle): void {
-  let connection = connections.get(handle);
-  if (!connection) {
-    connection = { readSettings: handle.prepare<[], Settings>(READ_SETTINGS).safeIntegers(false) };
-    connections.set(handle, connection);
+  // A connection that was closed in mid-transaction would otherwise be kept for ever.
+  for (const [other, { connection }] of watched) if (!connection.isOpen()) watched.delete(other);
+  let state = known.get(handle);
+  if (!state) {
+    const connection = connectionOf(handle) as Connection;
+    state = { connection, readSettings: connection.prepareOwn(READ_SETTINGS) };
+    known.set(handle, state);
   }
-  const { file, journalMode, synchronous, fullfsync } = connection.readSettings.get() as Settings;
-  connection.files = journalMode === "wal" ? (connection.files ?? new OpenFiles(file)) : undefined;
-  // With a rollback journal there is no log to lose, and the driver's default is to flush.
-  if (!connection.files) return;
-  connection.files.check();
+  const [file, journalMode, synchronous, fullfsync] = state.readSettings.execute([])[0] as Settings;
+  state.files = journalMode === "wal" ? (state.files ?? new OpenFiles(file)) : undefined;
+  // With a rollback journal there is no log to lose, and every library's default is to flush.
+  if (!state.files) return;
+  state.files.check();
   // On macOS, SQLite flushes the drive's cache only with `fullfsync`. Node's `fdatasync` always does.
   const needsFlush = synchronous < SYNCHRONOUS_FULL || (process.platform === "darwin" && !fullfsync);
-  watched.set(handle, { files: connection.files, needsFlush });
+  watched.set(handle, { connection: state.connection, files: state.files, needsFlush });
 }
 
 /** SQLite keeps no lock on the log, so closing a descriptor of it drops none. */

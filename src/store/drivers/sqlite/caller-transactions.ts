@@ -1,8 +1,7 @@
-import type Driver from "better-sqlite3";
 import type { Clock } from "../../../base/clock.js";
 import { WatchbillError } from "../../../base/errors.js";
 import { WATCH_COMMIT, wrapDriver } from "./caller-commits.js";
-import { loadDriver } from "./driver.js";
+import { connectionOf, loadDriver, refuseOtherLibrary } from "./driver.js";
 import { IN_MEMORY } from "./file.js";
 import { isSameFile } from "./open-files.js";
 import { renderForSqlite, Statements } from "./statements.js";
@@ -58,14 +57,17 @@ export class CallerTransactions {
       if (ownTransactions.has(tx as object)) return this.#runThrough(adapter, operation());
       return this.#runInsideOrm(adapter, operation);
     }
-    const handle = tx as Driver.Database | null;
-    if (!handle?.inTransaction || typeof handle.prepare !== "function") throw notATransaction("sqlite", tx);
-    let statements = this.#handles.get(handle);
+    let statements = this.#handles.get(tx as object);
+    const connection = statements?.connection ?? connectionOf(tx);
+    if (!connection?.inTransaction()) throw notATransaction("sqlite", tx);
     if (!statements) {
-      statements = new Statements(handle, this.#inMemory ? this.#store.clock : undefined);
+      statements = new Statements(connection, this.#inMemory ? this.#store.clock : undefined);
       statements.run(this.#refuseOtherFile());
-      if (!this.#inMemory) wrapDriver(handle);
-      this.#handles.set(handle, statements);
+      if (!this.#inMemory) {
+        refuseOtherLibrary(connection, this.location);
+        wrapDriver(connection);
+      }
+      this.#handles.set(connection.handle, statements);
     }
     return statements.run(this.#inCallersTransaction(operation));
   }
@@ -75,7 +77,7 @@ export class CallerTransactions {
       throw error?.code === POSTGRES_SYNTAX_ERROR ? onOtherDatabase("PostgreSQL", this.location) : error;
     });
     if (!this.#inMemory && !this.#hasWrappedDriver) {
-      const sample = new (await loadDriver())(IN_MEMORY);
+      const sample = (await loadDriver()).open(IN_MEMORY);
       wrapDriver(sample);
       sample.close();
       this.#hasWrappedDriver = true;
@@ -123,8 +125,8 @@ export class CallerTransactions {
     throw new WatchbillError("STORE_UNSAFE", {
       message: `This transaction does not hold the write lock of ${this.location}, so nothing was written.`,
       remedy:
-        "Open the same file with the same copy of better-sqlite3 as Watchbill: `npm ls better-sqlite3` must show " +
-        "one version. Two copies of SQLite in one process corrupt a file that they share.",
+        "Open the file with the same SQLite library as Watchbill, which WATCHBILL_SQLITE_DRIVER chooses; " +
+        "`npm ls better-sqlite3` must show one version. Two copies of SQLite in one process corrupt a file that they share.",
     });
   }
 }

@@ -1,15 +1,17 @@
-import type Driver from "better-sqlite3";
-import { type Cancel, type Clock, every } from "../../../base/clock.js";
+import type { Clock } from "../../../base/clock.js";
 import { WatchbillError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
 import type { Database, Route, RunOptions, TransactionPlan } from "../../database.js";
+import { codeOf, type Driver } from "./bindings/binding.js";
 import { CallerTransactions } from "./caller-transactions.js";
+import { CommitListener } from "./commit-listener.js";
 import { loadDriver } from "./driver.js";
 import { checkFile, createForOwner, findLockHolder, IN_MEMORY } from "./file.js";
 import { endIterators, trackIterators } from "./iterators.js";
 import { OpenFiles } from "./open-files.js";
 import { Statements } from "./statements.js";
 import { insideTransaction, runTransaction } from "./transaction.js";
+import { WakeFile } from "./wake-file.js";
 import { closeKeepingLog, logSwitchToWal, switchToWal } from "./wal.js";
 import { WriterQueue } from "./writer-queue.js";
 import { refusedByStore, stopped, unavailable } from "../../errors.js";
@@ -29,14 +31,11 @@ export interface SqliteOptions {
   readonly logger?: Logger | undefined;
 }
 
-/** How often to check for other processes' commits. Shorter starts their tasks sooner, and costs an idle node more CPU. */
-const POLL_MS = 40;
 const WAL_BYTES = 64 * 1024 * 1024;
 const PASSING = /^SQLITE_(BUSY|LOCKED|IOERR|FULL|NOMEM|PROTOCOL)/;
-const codeOf = (error: unknown): string => String((error as { code?: unknown } | undefined)?.code);
 
 interface Connections {
-  readonly driver: typeof Driver;
+  readonly driver: Driver;
   readonly writer: Statements;
   /** The connection for reads, which sees only committed rows. In memory it is the writer, so reads queue with writes. */
   readonly reader: Statements;
@@ -58,7 +57,9 @@ export class SqliteDatabase implements Database {
   #connections: Connections | undefined;
   #files: OpenFiles | undefined;
   #isReady = false;
-  #stopPolling: Cancel | undefined;
+  #wakeFile: WakeFile | undefined;
+  #onHint: ((hint: Hint) => void) | undefined;
+  #listener: CommitListener | undefined;
 
   constructor(options: SqliteOptions) {
     this.#options = options;
@@ -102,13 +103,15 @@ export class SqliteDatabase implements Database {
       const format = writer.run(readFormat(this));
       if (format < MIGRATIONS.length && !this.#options.migrate) throw needsMigration(this.location, format);
       if (this.#inMemory) return format;
-      if (switchToWal(writer.handle)) hasSwitched = true;
+      if (switchToWal(writer)) hasSwitched = true;
       this.#files ??= new OpenFiles(this.location);
       this.#checkFiles();
       return format;
     });
     if (hasSwitched) await logSwitchToWal(this.location, this.#options.logger);
     if (format < MIGRATIONS.length) await this.#migrate(format);
+    // Heartbeats make no work for anybody.
+    if (!this.#inMemory && !this.#options.forHeartbeats) this.#wakeFile ??= new WakeFile(this.location);
     this.#isReady = true;
   }
 
@@ -133,22 +136,21 @@ export class SqliteDatabase implements Database {
       `${this.#lockHolder()} keeps its write lock, and if it is frozen, only ending it frees the lock`,
     );
 
-  #connect(driver: typeof Driver): Statements {
-    const handle = new driver(this.location, { timeout: 0 });
+  #connect(driver: Driver): Statements {
+    const connection = driver.open(this.location);
+    const { handle } = connection;
     try {
       // `fullfsync` matters on macOS, where a plain fsync stops at the drive's cache.
       handle.exec("pragma synchronous = full; pragma fullfsync = on");
       handle.exec(`pragma journal_size_limit = ${WAL_BYTES}; pragma temp_store = memory`);
+      // These are better-sqlite3's defaults, and the other libraries must behave alike.
+      handle.exec("pragma foreign_keys = on; pragma cache_size = -16000");
       trackIterators(handle);
-      return this.#statementsOn(handle);
+      return new Statements(connection, this.#inMemory ? this.#options.clock : undefined);
     } catch (error) {
-      handle.close();
+      connection.close();
       throw error;
     }
-  }
-
-  #statementsOn(handle: Driver.Database): Statements {
-    return new Statements(handle, this.#inMemory ? this.#options.clock : undefined);
   }
 
   get #open(): Connections {
@@ -161,6 +163,7 @@ export class SqliteDatabase implements Database {
     if (access === "write" || this.#inMemory) return this.#write(operation);
     try {
       this.#checkFiles();
+      this.#keepListening();
       return this.#open.reader.atomically("begin", operation());
     } catch (error) {
       throw this.#toStoreError(error);
@@ -174,6 +177,7 @@ export class SqliteDatabase implements Database {
       const result = this.#open.writer.atomically("begin immediate", operation());
       // Check after it too, because another process can delete the log at any moment.
       this.#checkFiles();
+      this.#signalCommit();
       return result;
     }, giveUp);
   }
@@ -211,7 +215,11 @@ export class SqliteDatabase implements Database {
    */
   afterCommit(_transactionId: undefined, callback: () => void): void {
     if (insideTransaction.current === this.location) this.#afterOwnTransaction.push(callback);
-    else this.#options.clock.defer(callback);
+    else
+      this.#options.clock.defer(() => {
+        this.#signalCommit();
+        callback();
+      });
   }
 
   /** Writes queue for the one write lock, and hold no connection while they do. */
@@ -219,8 +227,12 @@ export class SqliteDatabase implements Database {
     return 2 ** 31 - 1;
   }
 
-  /** Does nothing, because `listen` detects commits by polling. */
+  /** Does nothing, because every commit is signalled, whatever its hints. */
   notify(): void {}
+
+  #signalCommit(): void {
+    if (this.#connections) this.#wakeFile?.signal();
+  }
 
   /** Whether our own connection could write now. Asked while a caller's transaction should be holding the lock. */
   #isWriteLockFree(): boolean {
@@ -242,7 +254,7 @@ export class SqliteDatabase implements Database {
       plan.cancelToken.throwIfCancelled();
       this.#checkFiles();
       const connections = this.#open;
-      if (!connections.lent?.handle.open)
+      if (!connections.lent?.connection.isOpen())
         connections.lent = this.#inMemory ? connections.writer : this.#connect(connections.driver);
       connections.lent.executeOwn("begin immediate");
       const { location } = this;
@@ -256,6 +268,7 @@ export class SqliteDatabase implements Database {
       return runTransaction(plan, parts)
         .catch((error) => Promise.reject(this.#toStoreError(error)))
         .finally(() => {
+          this.#signalCommit();
           for (const callback of this.#afterOwnTransaction.splice(0)) callback();
         });
     });
@@ -269,16 +282,21 @@ export class SqliteDatabase implements Database {
     });
   }
 
-  /** SQLite has no notifications, so this polls `data_version`, which costs microseconds. */
+  /** SQLite has no notifications, so the only hint is that something has changed. Listening begins with the next read. */
   listen(onHint: (hint: Hint) => void): void {
-    if (this.#inMemory) return;
-    let seen: unknown;
-    this.#stopPolling = every(this.#options.clock, POLL_MS, () => {
-      if (!this.#isReady) return;
-      const version = this.#dataVersion();
-      if (version !== seen) onHint({ kind: "changed" });
-      seen = version;
+    this.#onHint = onHint;
+  }
+
+  #keepListening(): void {
+    if (!this.#onHint || !this.#wakeFile || !this.#files) return;
+    this.#listener ??= new CommitListener({
+      wakeFile: this.#wakeFile,
+      logPath: this.#files.logPath,
+      readVersion: () => this.#dataVersion(),
+      onCommit: () => this.#onHint?.({ kind: "changed" }),
+      clock: this.#options.clock,
     });
+    this.#listener.keepActive();
   }
 
   /** Read on the writer, because a connection does not count its own commits. */
@@ -297,7 +315,6 @@ export class SqliteDatabase implements Database {
 
   async close(): Promise<void> {
     this.#closing.abort(stopped());
-    this.#stopPolling?.();
     this.#disconnect();
   }
 
@@ -305,9 +322,11 @@ export class SqliteDatabase implements Database {
     if (!this.#connections) return;
     const { driver, lent, reader, writer } = this.#connections;
     this.#connections = undefined;
-    if (lent) endIterators(lent.handle);
+    this.#listener?.stop();
+    this.#wakeFile?.close();
+    if (lent) endIterators(lent.connection.handle);
     const close = (): void => {
-      for (const statements of [lent, reader, writer]) statements?.handle.close();
+      for (const statements of [lent, reader, writer]) statements?.connection.close();
     };
     if (this.#mayHaveLostLog()) closeKeepingLog(driver, this.location, close);
     else close();

@@ -1,41 +1,76 @@
-import { createRequire } from "node:module";
-import type Driver from "better-sqlite3";
+// Chooses the SQLite library. A process must use only one on a file: its locks belong to the process, so two copies of
+// SQLite drop each other's, and write over each other's commits.
+import { getEnvironmentData, setEnvironmentData } from "node:worker_threads";
 import { WatchbillError } from "../../../base/errors.js";
-import { IN_MEMORY } from "./file.js";
+import { choice } from "../../../base/options.js";
+import { canLoadBetterSqlite, fromBetterSqlite, loadBetterSqlite } from "./bindings/better-sqlite3.js";
+import type { Connection, Driver, DriverName } from "./bindings/binding.js";
+import { fromBunSqlite, loadBunSqlite } from "./bindings/bun-sqlite.js";
+import { fromNodeSqlite, loadNodeSqlite } from "./bindings/node-sqlite.js";
 
-/** Throws `DRIVER_MISSING` if better-sqlite3 cannot run here. */
-export async function loadDriver(): Promise<typeof Driver> {
-  refuseDriverForNewerNode();
-  try {
-    const { default: driver } = await import("better-sqlite3");
-    // The native addon is loaded only when the first connection opens.
-    new driver(IN_MEMORY).close();
-    return driver;
-  } catch (cause) {
-    const isForbidden = (cause as NodeJS.ErrnoException).code === "ERR_DLOPEN_DISABLED";
-    throw new WatchbillError("DRIVER_MISSING", {
-      message: `A SQLite store needs better-sqlite3, which ${isForbidden ? "Node may not load" : "is not installed or was not built"}.`,
-      remedy: isForbidden
-        ? "Start Node with `--allow-addons` and without `--no-addons`, or use PostgreSQL."
-        : "Run `npm install better-sqlite3` with install scripts allowed (in pnpm, `pnpm approve-builds`), or use PostgreSQL.",
-      cause,
-    });
-  }
+const VARIABLE = "WATCHBILL_SQLITE_DRIVER";
+const NAMES = ["better-sqlite3", "node:sqlite", "bun:sqlite"] as const;
+/** The key of the choice among the environment data, which threads that start later inherit. */
+const CHOICE = "watchbill.sqliteDriver";
+
+/** The library that is in use already, or that must be used. Undefined while the choice is open. */
+function requiredName(): DriverName | undefined {
+  const chosen = getEnvironmentData(CHOICE) as DriverName | undefined;
+  if (chosen) return chosen;
+  if (process.env[VARIABLE]) return choice(VARIABLE, process.env[VARIABLE] as DriverName, NAMES);
+  return process.versions.bun ? "bun:sqlite" : undefined;
 }
 
-/** better-sqlite3 13 installs on Node 20 with only a warning, and then ends the process with a segmentation fault. */
-function refuseDriverForNewerNode(): void {
-  let manifest: { version: string; engines?: { node?: string } };
-  try {
-    manifest = createRequire(import.meta.url)("better-sqlite3/package.json");
-  } catch {
-    // Either the package is missing, which `loadDriver` reports, or this is a CommonJS bundle, which has no `import.meta.url`.
-    return;
-  }
-  const oldestNode = Number(/\d+/.exec(manifest.engines?.node ?? "")?.[0] ?? 0);
-  if (Number.parseInt(process.versions.node, 10) >= oldestNode) return;
+let loaded: Driver | undefined;
+
+/** Loads better-sqlite3 where it can run, and otherwise the runtime's own SQLite. Throws `DRIVER_MISSING` if neither can. */
+export async function loadDriver(): Promise<Driver> {
+  if (loaded) return loaded;
+  const required = requiredName();
+  const driver = await (required ? loadNamed(required) : loadBetterSqlite().catch(fallBack));
+  // A caller's transaction may have settled the choice during the import.
+  if ((requiredName() ?? driver.name) !== driver.name) return loadDriver();
+  setEnvironmentData(CHOICE, driver.name);
+  loaded = driver;
+  return driver;
+}
+
+async function loadNamed(name: DriverName): Promise<Driver> {
+  if (name === "better-sqlite3" && !process.versions.bun) return loadBetterSqlite();
+  const driver = name === "node:sqlite" ? loadNodeSqlite() : name === "bun:sqlite" && loadBunSqlite();
+  if (driver) return driver;
   throw new WatchbillError("DRIVER_MISSING", {
-    message: `better-sqlite3 ${manifest.version} needs Node ${oldestNode} or later, and this is ${process.version}.`,
-    remedy: "Upgrade Node, or install a version that supports this one, such as `better-sqlite3@12`.",
+    message: `${VARIABLE} asks for ${name}, which cannot run on ${process.versions.bun ? "Bun" : `Node ${process.versions.node}`}.`,
+    remedy: `Unset it${name === "node:sqlite" ? ", or upgrade to Node 22.16 or later" : ""}.`,
+  });
+}
+
+function fallBack(error: WatchbillError): Driver {
+  const driver = loadNodeSqlite();
+  if (driver) return driver;
+  throw new WatchbillError("DRIVER_MISSING", {
+    message: error.message,
+    remedy: "Or upgrade to Node 22.16 or later, whose own SQLite needs no package.",
+    cause: error.cause,
+  });
+}
+
+/** Adapts an application's own database object. Gives undefined if `handle` belongs to none of the libraries. */
+export function connectionOf(handle: unknown): Connection | undefined {
+  if (typeof handle !== "object" || handle === null || !("prepare" in handle)) return undefined;
+  if ("isTransaction" in handle) return fromNodeSqlite(handle as never);
+  if (!("inTransaction" in handle)) return undefined;
+  return "fileControl" in handle ? fromBunSqlite(handle as never) : fromBetterSqlite(handle as never);
+}
+
+/** Throws unless the store uses the same library as a caller's connection, or will when it opens. */
+export function refuseOtherLibrary({ driverName }: Connection, location: string): void {
+  const ours =
+    requiredName() ?? (driverName === "node:sqlite" && canLoadBetterSqlite() ? "better-sqlite3" : driverName);
+  setEnvironmentData(CHOICE, ours);
+  if (ours === driverName) return;
+  throw new WatchbillError("STORE_UNSAFE", {
+    message: `\`tx\` is a ${driverName} database, but Watchbill opens ${location} with ${ours}, so nothing was written.`,
+    remedy: `Start the process with ${VARIABLE}=${driverName}. Two copies of SQLite in one process corrupt a file that they share.`,
   });
 }

@@ -70,6 +70,6 @@ function replaced(path: string): WatchbillError {
     message: `${path} was deleted or replaced while this process had it open, so anything written now would be lost.`,
     remedy:
       "Restart the process. The usual cause is that it also opened the store in another way: through a second copy " +
-      "of SQLite (`npm ls better-sqlite3` must show one), or by reading or copying the file. Back up with `vacuum into`.",
+      "of SQLite (another library, or a second version in `npm ls better-sqlite3`), or by reading or copying the file. Back up with `vacuum into`.",
   });
 }

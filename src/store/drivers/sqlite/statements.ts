@@ -1,5 +1,4 @@
 import { types } from "node:util";
-import type { Database as Handle, Statement as Prepared } from "better-sqlite3";
 import type { Clock } from "../../../base/clock.js";
 import { STORE_TIME } from "../../sql/fragments.js";
 import { runSync } from "../../sql/operation.js";
@@ -13,6 +12,7 @@ import {
   type Statement,
   toSqlite,
 } from "../../sql/query.js";
+import type { Connection, OwnStatement } from "./bindings/binding.js";
 
 const MAX_PREPARED = 500;
 const READ_CLOCK = "select cast(round(unixepoch('subsec') * 1000) as integer) as now";
@@ -36,14 +36,14 @@ export function renderForSqlite(query: Query<unknown>, now: number): Statement {
 
 /** Runs operations and queries on one connection, and keeps them prepared. */
 export class Statements {
-  readonly handle: Handle;
+  readonly connection: Connection;
   readonly #clock: Clock | undefined;
-  readonly #own = new Map<string, { prepared: Prepared; columns: string[]; emptyRow: Row }>();
-  readonly #users = new Map<string, Prepared>();
+  readonly #own = new Map<string, { prepared: OwnStatement; columns: string[]; emptyRow: Row }>();
+  readonly #users = new Map<string, (values: unknown[]) => Row[]>();
 
   /** Without a `clock` it goes by the machine's, as SQLite reads it: a `Date` that the host has faked moves no deadline. */
-  constructor(handle: Handle, clock: Clock | undefined) {
-    this.handle = handle;
+  constructor(connection: Connection, clock: Clock | undefined) {
+    this.connection = connection;
     this.#clock = clock;
   }
 
@@ -59,7 +59,7 @@ export class Statements {
       this.executeOwn("commit");
       return result;
     } finally {
-      if (this.handle.inTransaction) this.executeOwn("rollback");
+      if (this.connection.inTransaction()) this.executeOwn("rollback");
     }
   }
 
@@ -80,17 +80,11 @@ export class Statements {
 
   executeOwn(text: string, values: unknown[] = []): Row[] {
     const { prepared, columns, emptyRow } = cached(this.#own, text, () => {
-      const prepared = this.handle.prepare(toSqlite(text)).safeIntegers(false);
-      const columns = prepared.reader
-        ? prepared
-            .raw()
-            .columns()
-            .map(({ name }) => camelCase(name))
-        : [];
+      const prepared = this.connection.prepareOwn(toSqlite(text));
+      const columns = prepared.columns.map(camelCase);
       return { prepared, columns, emptyRow: emptyRowOf(columns) };
     });
-    if (columns.length === 0) return prepared.run(values) && [];
-    return (prepared.all(values) as unknown[][]).map((fields) => {
+    return prepared.execute(values).map((fields) => {
       const row = { ...emptyRow };
       for (let index = 0; index < columns.length; index++)
         if (fields[index] !== null) row[columns[index] as string] = fields[index];
@@ -99,9 +93,7 @@ export class Statements {
   }
 
   executeUsers(text: string, values: unknown[]): Row[] {
-    const prepared = cached(this.#users, text, () => this.handle.prepare(text));
-    const bound = values.map(toBindable);
-    return prepared.reader ? (prepared.all(bound) as Row[]) : prepared.run(bound) && [];
+    return cached(this.#users, text, () => this.connection.prepareUsers(text))(values.map(toBindable));
   }
 }
 

@@ -32,10 +32,11 @@ export async function runTransaction<Value, Result>(
   plan: TransactionPlan<Value, Result>,
   { statements, location, clock, closing, files }: TransactionParts,
 ): Promise<Result> {
-  const { handle } = statements;
+  const { connection } = statements;
+  const { handle } = connection;
   let open = true;
   // Some errors make SQLite roll back by itself, and a statement after that would commit on its own.
-  const isOpen = (): boolean => open && handle.inTransaction;
+  const isOpen = (): boolean => open && connection.inTransaction();
   const execute = async (text: string, values: unknown[]): Promise<Row[]> => {
     if (!isOpen()) throw transactionClosed();
     refuseTransactionControl(text);
@@ -62,8 +63,8 @@ export async function runTransaction<Value, Result>(
     open = false;
     for (const cancel of cleanUp) cancel();
     endIterators(handle);
-    if (handle.inTransaction) statements.executeOwn("rollback");
+    if (connection.inTransaction()) statements.executeOwn("rollback");
     // The user's function is still running. Closing the connection disables any statements that it has prepared.
-    if (cutShort.reason && location !== IN_MEMORY) handle.close();
+    if (cutShort.reason && location !== IN_MEMORY) connection.close();
   }
 }

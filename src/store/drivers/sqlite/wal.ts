@@ -1,16 +1,14 @@
-import type Driver from "better-sqlite3";
 import { defaultLogger, type Logger } from "../../../base/logger.js";
+import type { Connection, Driver } from "./bindings/binding.js";
+import type { Statements } from "./statements.js";
 
 /** Puts the file in WAL mode, with its log open. Returns true if the mode changed and the file has application tables. */
-export function switchToWal(handle: Driver.Database): boolean {
-  if (handle.pragma("journal_mode", { simple: true }) === "wal") return false;
-  handle.pragma("journal_mode = wal");
+export function switchToWal(statements: Statements): boolean {
+  if (statements.executeOwn("pragma journal_mode")[0]?.journalMode === "wal") return false;
+  statements.connection.handle.exec("pragma journal_mode = wal");
+  const others = "select 1 from sqlite_master where tbl_name not glob 'watchbill_*' and tbl_name not glob 'sqlite_*'";
   // The log is created by the first read, which is this one.
-  return (
-    handle
-      .prepare("select 1 from sqlite_master where tbl_name not glob 'watchbill_*' and tbl_name not glob 'sqlite_*'")
-      .get() !== undefined
-  );
+  return statements.executeOwn(others).length > 0;
 }
 
 /**
@@ -18,12 +16,12 @@ export function switchToWal(handle: Driver.Database): boolean {
  * name, and if our log was replaced, that file may hold another process's commits. A read-only connection never deletes
  * the log, so one is opened here and closed last.
  */
-export function closeKeepingLog(driver: typeof Driver, path: string, close: () => void): void {
-  let last: Driver.Database | undefined;
+export function closeKeepingLog(driver: Driver, path: string, close: () => void): void {
+  let last: Connection | undefined;
   try {
-    last = new driver(path, { readonly: true, timeout: 0 });
+    last = driver.open(path, { readOnly: true });
     // A connection takes its shared lock on the file only when it first reads.
-    last.pragma("schema_version");
+    last.handle.exec("pragma schema_version");
   } catch {
     // The file is gone, or the read failed on the stale index after it had taken its lock.
   }
