@@ -115,7 +115,7 @@ const checks = {
     if (!Other) return;
     const [tx, client] = [new Other(store), connect({ store })];
     tx.exec("begin");
-    assert.throws(() => client.enqueue("job", 1, { tx }), /WATCHBILL_SQLITE_DRIVER=node:sqlite/);
+    await assert.rejects(async () => client.enqueue("job", 1, { tx }), /WATCHBILL_SQLITE_DRIVER=node:sqlite/);
     await client.stop();
   },
 };
