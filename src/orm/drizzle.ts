@@ -1,4 +1,5 @@
 import { invalidOption } from "../base/options.js";
+import type { DriverConnection } from "../store/driver-connection.js";
 
 /**
  * Adapts a transaction of Drizzle's `node-postgres` or `better-sqlite3` driver for the option `tx`.
@@ -17,8 +18,8 @@ import { invalidOption } from "../base/options.js";
  * });
  * ```
  */
-export function fromDrizzle(transaction: { rollback(): never }): unknown {
-  const client = (transaction as { session?: { client?: unknown } } | undefined)?.session?.client;
+export function fromDrizzle(transaction: { rollback(): never }): DriverConnection {
+  const client = (transaction as { session?: { client?: DriverConnection } } | undefined)?.session?.client;
   if (typeof transaction?.rollback === "function" && client) return client;
   throw invalidOption("tx", transaction?.constructor?.name, "what Drizzle's `db.transaction()` passes to its function");
 }

@@ -37,7 +37,7 @@ interface Executor {
  * });
  * ```
  */
-export function fromKysely(transaction: KyselyLike): unknown {
+export function fromKysely(transaction: KyselyLike): AdaptedTransaction {
   if (!transaction?.isTransaction) {
     throw invalidOption(
       "tx",
@@ -47,14 +47,13 @@ export function fromKysely(transaction: KyselyLike): unknown {
   }
   // Drop the plugins, because one such as CamelCasePlugin would rename the columns of Watchbill's own queries.
   const bare = transaction.withoutPlugins();
-  const adapted: AdaptedTransaction = {
+  return {
     async [ADAPTED](sql, parameters) {
       const query = { kind: "RawNode", sqlFragments: [sql], parameters: [] };
       return (await bare.executeQuery({ sql, parameters, query, queryId: { queryId: "watchbill" } } as never))
         .rows as object[];
     },
   };
-  return adapted;
 }
 
 /**

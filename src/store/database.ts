@@ -1,4 +1,5 @@
 import type { CancelToken } from "../base/cancel-token.js";
+import type { DriverConnection } from "./driver-connection.js";
 import type { Hint } from "./hints.js";
 import type { Dialect, Operation, Query, Row } from "./sql/query.js";
 
@@ -20,12 +21,23 @@ export const ADAPTED = Symbol.for("watchbill.transaction");
 
 export interface AdaptedTransaction {
   readonly [ADAPTED]: (text: string, values: unknown[]) => Promise<readonly object[]>;
+  /** True if the adapter cannot tell that its statements run in a transaction, so that the driver must check. */
+  readonly mayAutocommit?: boolean;
+}
+
+export const ON_END = Symbol.for("watchbill.on-transaction-end");
+
+/** A `UserTransaction`'s client on PostgreSQL, as `watchbill/orm` uses it. */
+export interface LentClient {
+  query(statement: object): Promise<unknown>;
+  /** Calls back once the client has begun to refuse calls. */
+  [ON_END](callback: () => void): void;
 }
 
 /** An open transaction, as a user's function gets it. */
 export interface UserTransaction {
   /** The driver's own handle. It refuses every call once the transaction has ended. */
-  readonly client: unknown;
+  readonly client: DriverConnection;
   /** The same transaction, in the form that `runInside` takes. */
   readonly adapted: AdaptedTransaction;
   query(statement: Query): Promise<Row[]>;

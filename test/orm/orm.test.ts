@@ -7,7 +7,7 @@ import { CamelCasePlugin, Kysely, PostgresDialect, SqliteDialect } from "kysely"
 import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ANY, task } from "watchbill";
-import { fromDrizzle, fromKysely, kyselyIn } from "watchbill/orm";
+import { fromDrizzle, fromKysely, fromQuery, kyselyIn } from "watchbill/orm";
 import { connectClient, startNode } from "../support/nodes.js";
 import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
@@ -58,6 +58,23 @@ onBothStores((kind) => {
     expect(await outcome()).toEqual({ users: ["kept"], tasks: ["kept"] });
     expect(await client.space().readAll(["signed up", ANY])).toEqual([["signed up", "kept"]]);
     expect(() => fromKysely(db)).toThrow("db.transaction().execute()");
+  });
+
+  test("a wrong `tx` gets a short error, which names what to give and shows no password", async () => {
+    const { driver, client } = await setUp(kind);
+    const mistakes = [
+      [kysely(driver), "fromKysely(trx)"],
+      [(kind === "sqlite" ? drizzleSqlite : drizzlePostgres)(driver), "fromDrizzle(tx)"],
+      [Promise.resolve(driver), "await"],
+      ["postgres://ada:secret@db/app", "cannot be a string"],
+      [{ query: async () => [] }, "with a transaction open"],
+      [fromQuery(async () => ({ rows: [] }) as never), "array of rows"],
+    ];
+    for (const [tx, remedy] of mistakes) {
+      const error = await (async () => client.enqueue(welcome, 1, { tx }))().catch((error) => error);
+      expect(error).toMatchObject({ code: "INVALID_OPTION", message: expect.stringContaining(remedy) });
+      expect(error.message).toMatch(/^(?!.*secret).{1,250}$/);
+    }
   });
 
   test("Kysely works inside `run.transaction`, with its plugins and nested transactions", async () => {
@@ -121,6 +138,21 @@ test("Drizzle users enqueue inside their own synchronous SQLite transaction", as
 });
 
 describe.skipIf(!postgresUrl)("postgres", () => {
+  test("`fromQuery` enqueues inside a transaction, and refuses a function that runs outside one", async () => {
+    const { driver, client, outcome } = await setUp("postgres");
+    const pool: pg.Pool = driver;
+    const through = (handle) => fromQuery(async (sql, values) => (await handle.query(sql, values)).rows);
+    await expect(signUp(client, through(pool), "outside")).rejects.toThrow("outside a transaction");
+    const connection = await pool.connect();
+    onTestFinished(() => connection.release());
+    for (const end of ["rollback", "commit"]) {
+      await connection.query("begin");
+      await signUp(client, through(connection), end);
+      await connection.query(end);
+    }
+    expect((await outcome()).tasks).toEqual(["commit"]);
+  });
+
   test("Drizzle users enqueue inside their own transaction", async () => {
     const { driver, client, outcome } = await setUp("postgres");
     const db = drizzlePostgres(driver);

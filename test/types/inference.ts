@@ -1,4 +1,5 @@
 // Compiled, never run: `npm run check:docs` fails if a type here is wrong.
+import Sqlite from "better-sqlite3";
 import { drizzle } from "drizzle-orm/node-postgres";
 import { pgTable, text } from "drizzle-orm/pg-core";
 import type { Kysely } from "kysely";
@@ -121,6 +122,16 @@ declare const pool: pg.Pool;
 const users = pgTable("users", { name: text().notNull() });
 await kysely.transaction().execute((trx) => client.enqueue(tick, undefined, { tx: fromKysely(trx) }));
 await drizzle(pool).transaction((tx) => client.enqueue(tick, undefined, { tx: fromDrizzle(tx) }));
+await client.enqueue(tick, undefined, { tx: await pool.connect() });
+await client.enqueue(tick, undefined, { tx: new Sqlite("app.db") });
+// @ts-expect-error Not a transaction.
+await client.enqueue(tick, undefined, { tx: "banana" });
+// @ts-expect-error A pool runs each statement on a connection of its own.
+await client.enqueue(tick, undefined, { tx: pool });
+// @ts-expect-error It needs `fromKysely`.
+await kysely.transaction().execute((trx) => client.enqueue(tick, undefined, { tx: trx }));
+// @ts-expect-error It needs `fromDrizzle`.
+await drizzle(pool).transaction((tx) => client.space().write(["job"], { tx }));
 const keeper = singleton("keeper", async ({ transaction }) => {
   expectTypeOf(
     await transaction((tx) => kyselyIn(kysely, tx).selectFrom("users").select("name").execute()),

@@ -1,8 +1,10 @@
 import { WatchbillError } from "../../base/errors.js";
-import { invalidOption } from "../../base/options.js";
-import { ADAPTED, type AdaptedTransaction, type UserTransaction } from "../database.js";
+import { ADAPTED, type AdaptedTransaction, type LentClient, ON_END, type UserTransaction } from "../database.js";
+import type { DriverConnection } from "../driver-connection.js";
 import { camelCase, type Dialect, type Query, type Row } from "../sql/query.js";
 import { refuseTransactionControl } from "../statements.js";
+
+export { notATransaction } from "./not-a-transaction.js";
 
 export function adapterOf(tx: unknown): AdaptedTransaction[typeof ADAPTED] | undefined {
   return (tx as Partial<AdaptedTransaction> | null)?.[ADAPTED];
@@ -10,7 +12,7 @@ export function adapterOf(tx: unknown): AdaptedTransaction[typeof ADAPTED] | und
 
 export function toUserTransaction(
   dialect: Dialect,
-  client: unknown,
+  client: DriverConnection,
   execute: (text: string, values: unknown[]) => Promise<Row[]>,
 ): UserTransaction {
   return {
@@ -37,13 +39,6 @@ export async function performThrough(
   return results;
 }
 
-export function notATransaction(dialect: Dialect, tx: unknown): WatchbillError {
-  const handle = dialect === "sqlite" ? "a better-sqlite3 database on the store's file" : "a pg client (not a pool)";
-  // Only its class is shown: a driver's handle holds a password.
-  const shown = typeof tx === "object" && tx !== null ? `this ${tx.constructor?.name}` : tx;
-  return invalidOption("tx", shown, `${handle} with a transaction open, or an ORM's through "watchbill/orm"`);
-}
-
 export function transactionClosed(): WatchbillError {
   return new WatchbillError("TRANSACTION_CLOSED", {
     message: "This transaction has ended, so the statement was not run.",
@@ -52,9 +47,14 @@ export function transactionClosed(): WatchbillError {
 }
 
 /** The driver's handle for the life of one transaction. Later, the connection is another task's. */
-export function lend<Handle extends object>(handle: Handle, isOpen: () => boolean): Handle {
+export function lend<Handle extends object>(
+  handle: Handle,
+  isOpen: () => boolean,
+  onEnd?: LentClient[typeof ON_END],
+): Handle {
   return new Proxy(handle, {
     get(target, property) {
+      if (property === ON_END) return onEnd;
       const member: unknown = Reflect.get(target, property);
       if (typeof member !== "function" || property === "constructor") return member;
       return (...args: unknown[]) => {

@@ -79,7 +79,8 @@ function snakeCase(name: string): string {
 /** Takes a lock that lasts until the commit. Stores in other schemas of the database do not share it. */
 export function advisoryLock(name: string, condition = q`true`): Query {
   return byDialect({
-    postgres: q`select pg_advisory_xact_lock(hashtextextended('watchbill' || ' ' || ${name}, 0)) where ${condition}`,
+    // The cast is for a caller's transaction in Prisma, which cannot read a `void` column.
+    postgres: q`select pg_advisory_xact_lock(hashtextextended('watchbill' || ' ' || ${name}, 0))::text where ${condition}`,
   });
 }
 

@@ -1,6 +1,8 @@
 import type { ClientBase } from "pg";
 import { WatchbillError } from "../../../base/errors.js";
-import { adapterOf, notATransaction } from "../user-transaction.js";
+import type { AdaptedTransaction } from "../../database.js";
+import { notATransaction, recognise } from "../not-a-transaction.js";
+import { adapterOf } from "../user-transaction.js";
 
 export type Execute = (text: string, values: unknown[]) => Promise<readonly object[]>;
 
@@ -41,22 +43,22 @@ export class CallersTransactions {
   refuseUnusable(tx: unknown): void {
     if (adapterOf(tx) || this.#ownHandles.has(tx as object)) return;
     const client = tx as (ClientBase & { getTransactionStatus?(): string | null }) | null;
-    // A pool would run each statement on a connection of its own, outside the caller's transaction.
-    const isClient = typeof client?.query === "function" && !("totalCount" in client);
+    // Pools and some ORMs have a `query` too. A pool would run each statement outside the caller's transaction.
+    const isClient = typeof client?.query === "function" && (this.#checked.has(client) || !recognise(client));
     if (!isClient || client.getTransactionStatus?.() === "I") throw notATransaction("postgres", tx);
   }
 
   async executorFor(tx: object): Promise<Execute> {
     const known = this.#ownHandles.get(tx) ?? this.#checked.get(tx);
     if (known) return known;
-    const execute: Execute =
-      adapterOf(tx) ?? (async (text, values) => (await (tx as ClientBase).query(text, values)).rows);
+    const execute = adapterOf(tx) ?? executorOfClient(tx as ClientBase);
     const [theirs] = (await execute(IDENTIFY, []).catch((error) => {
       throw /^(SQLITE|ER)_/.test(error?.code) ? this.#otherDatabase("a database that is not PostgreSQL") : error;
     })) as Identity[];
     // Our own reading may be from before a restart or a failover.
     if (theirs?.id !== this.#storeId || !theirs) this.#storeId = (await this.#identifyStore()).id;
     if (theirs?.id !== this.#storeId) throw this.#otherDatabase(`another database, named ${theirs?.name}`);
+    if ((tx as AdaptedTransaction).mayAutocommit) await refuseAutocommit(execute);
     this.#checked.set(tx, execute);
     return execute;
   }
@@ -66,6 +68,32 @@ export class CallersTransactions {
       message: `\`tx\` is open on ${other}, and not on the store at ${this.#location}. Nothing was written.`,
       remedy: "Point `store` at the database that holds the transaction, or leave `tx` out.",
       details: { option: "tx" },
+    });
+  }
+}
+
+function executorOfClient(client: ClientBase): Execute {
+  return async (text, values) => {
+    const rows = (await client.query(text, values))?.rows;
+    if (!Array.isArray(rows)) throw notATransaction("postgres", client);
+    return rows;
+  };
+}
+
+/** PostgreSQL refuses `lock` outside a transaction. `IDENTIFY` has taken this same lock, so it adds none. */
+const REQUIRE_TRANSACTION = "lock table pg_catalog.pg_database in access share mode";
+
+async function refuseAutocommit(execute: Execute): Promise<void> {
+  try {
+    await execute(REQUIRE_TRANSACTION, []);
+  } catch (cause) {
+    const { code, message = "" } = cause as NodeJS.ErrnoException;
+    if (code !== "25P01" && !message.includes("transaction blocks")) throw cause;
+    throw new WatchbillError("INVALID_OPTION", {
+      message: "The function given to `fromQuery` runs its statements outside a transaction. Nothing was written.",
+      remedy: "Run them on the transaction's own handle, and not on the pool.",
+      details: { option: "tx" },
+      cause,
     });
   }
 }

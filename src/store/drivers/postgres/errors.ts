@@ -1,6 +1,7 @@
 import type { DatabaseError } from "pg";
 import { hasCode, WatchbillError } from "../../../base/errors.js";
 import { refusedByStore, unavailable } from "../../errors.js";
+import { driverErrorBehind } from "../../prisma-errors.js";
 
 // Transient SQLSTATEs, which are not the statement's fault: a deadlock or failed serialisation, a server that is out of disk,
 // memory or connections, one that is going down or has become a standby, and I/O errors.
@@ -50,7 +51,8 @@ export const isTransactionTimeout = (error: unknown): boolean => sqlState(error)
  */
 export function findPassing(error: unknown): Error | undefined {
   for (let cause = error, depth = 0; cause instanceof Error && depth < 5; cause = cause.cause, depth++) {
-    if (isPassing(cause) && sqlState(cause) !== OUT_OF_MEMORY) return cause;
+    const original = driverErrorBehind(cause) ?? cause;
+    if (isPassing(original) && sqlState(original) !== OUT_OF_MEMORY) return original;
   }
   return undefined;
 }

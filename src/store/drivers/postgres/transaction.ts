@@ -62,8 +62,13 @@ async function runBody<Value>(
     if (open) session.begin();
     return open;
   };
+  const endListeners: (() => void)[] = [];
+  const onEnd = (listener: () => void): void => {
+    if (!open) throw transactionClosed();
+    endListeners.push(listener);
+  };
   const body = async (): Promise<Value> => {
-    const client = lend(connection.client, beginIfOpen);
+    const client = lend(connection.client, beginIfOpen, onEnd);
     const adapted = { [ADAPTED]: executeOwn };
     callers.trust(client, executeOwn);
     callers.trust(adapted, executeOwn);
@@ -86,6 +91,7 @@ async function runBody<Value>(
     return await cutShort.race(body());
   } finally {
     open = false;
+    for (const listener of endListeners) listener();
     stopListening();
     cancelTimer?.();
   }

@@ -1,0 +1,15 @@
+// Structural types, so that a user needs neither driver's declarations.
+
+/** A `pg` client. A pool has no `escapeLiteral`, and would run each statement outside the transaction. */
+interface PgClient {
+  query(text: string, values?: unknown[]): Promise<{ rows: unknown[] }>;
+  escapeLiteral(text: string): string;
+}
+
+interface SqliteDatabase {
+  prepare(text: string): unknown;
+  exec(text: string): unknown;
+}
+
+/** One connection of the store's own driver. */
+export type DriverConnection = PgClient | SqliteDatabase;
