@@ -9,7 +9,9 @@ export type ErrorCode =
   | "ID_CONFLICT"
   | "QUEUE_FULL"
   | "SPACE_FULL"
+  | "MAILBOX_FULL"
   | "NOT_FOUND"
+  | "TASK_ENDED"
   | "STOPPED"
   // A task's run
   | "STEP_FAILED"
@@ -18,6 +20,7 @@ export type ErrorCode =
   | "STEP_MISMATCH"
   | "INVALID_STATEMENT"
   | "TRANSACTION_CLOSED"
+  | "STREAM_CLOSED"
   | "WRITE_BYPASSES_TRANSACTION"
   | "TIMEOUT"
   | "CANCELLED"

@@ -19,6 +19,7 @@ const ORDER = [
   "enqueued",
   "started",
   "tuple-rejected",
+  "message-rejected",
   "step",
   "dropped",
   "taken-over",

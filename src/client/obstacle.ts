@@ -1,3 +1,5 @@
+import { decodeValue } from "../base/values.js";
+import { ANY, type Tuple } from "../definitions/tuple.js";
 import { CRASHES_TO_SUSPECT, FOR_EVER, type Obstacles, type TaskDetail, type TaskRow } from "../store/contract.js";
 import { SlidingWindow } from "../store/sliding-window.js";
 
@@ -7,6 +9,7 @@ export type Obstacle =
   | "backoff"
   | "sleep"
   | "tuple"
+  | "message"
   | "children"
   | "queue-full"
   | "paused"
@@ -21,7 +24,16 @@ export type Obstacle =
   | "suspect"
   | "slots";
 
-const WAITS_FOR: Record<string, Obstacle> = { sleep: "sleep", waitFor: "tuple", join: "children", spawn: "queue-full" };
+/** What a suspended task waits for. A pattern of more than 2 KiB is left out. */
+export type Awaiting = { readonly message: string } | { readonly space: string; readonly pattern: Tuple | undefined };
+
+const WAITS_FOR: Record<string, Obstacle> = {
+  sleep: "sleep",
+  waitFor: "tuple",
+  receive: "message",
+  join: "children",
+  spawn: "queue-full",
+};
 
 export function findObstacle({ task, steps, events, obstacles }: TaskDetail): Obstacle | undefined {
   const exit = events.find(({ fence, kind }) => fence === task.fence && (kind === "suspended" || kind === "postponed"));
@@ -29,6 +41,15 @@ export function findObstacle({ task, steps, events, obstacles }: TaskDetail): Ob
     return task.fence === 0 ? "delay" : exit?.kind === "postponed" ? "retry-after" : "backoff";
   if (task.state === "suspended") return WAITS_FOR[steps.find(({ name }) => name === exit?.step)?.kind ?? ""];
   return obstacles && whyWaiting(task, obstacles);
+}
+
+export function findAwaited({ task, steps, events }: TaskDetail): Awaiting | undefined {
+  const exit = events.find(({ fence, kind }) => fence === task.fence && kind === "suspended");
+  const step = steps.find(({ name, status }) => name === exit?.step && status === "waiting");
+  if (task.state !== "suspended" || !step?.value) return undefined;
+  const stored = decodeValue(step.value) as { message: string } | { space: string; pattern?: unknown[][] };
+  if ("message" in stored) return stored;
+  return { space: stored.space, pattern: stored.pattern?.map((wrapped) => (wrapped.length > 0 ? wrapped[0] : ANY)) };
 }
 
 function whyWaiting(task: TaskRow, { now, served, ...found }: Obstacles): Obstacle {

@@ -25,6 +25,7 @@ export const OBSTACLES: Readonly<Record<Obstacle, string>> = {
   backoff: "it failed, and waits before its next try",
   sleep: "it is sleeping",
   tuple: "it waits for a tuple",
+  message: "it waits for a message",
   children: "it waits for its children",
   "queue-full": "it waits for room in its children's queue; see `maxWaiting`",
   paused: "its name is paused",
@@ -72,6 +73,11 @@ export const HISTORY: Readonly<Record<HistoryEntry["kind"], HistoryWording>> = {
     label: "passed over a tuple",
     severity: "warn",
     explanation: "It does not fit the wait's schema. The wait goes on.",
+  },
+  "message-rejected": {
+    label: "set a message aside",
+    severity: "warn",
+    explanation: "It does not fit the message's schema. The wait goes on.",
   },
   reset: {
     label: "forgot the failure of",

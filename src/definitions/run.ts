@@ -4,6 +4,7 @@ import type { Storable } from "../base/values.js";
 import type { SqlStatement } from "../store/statements.js";
 import type { InputAnd, Item, Placement, SpawnOptions } from "./enqueue-options.js";
 import type { ErrorData } from "./error-data.js";
+import type { Message } from "./message.js";
 import type { Context } from "./register.js";
 import type { TaskRef } from "./task-ref.js";
 import type { Transaction } from "./transaction.js";
@@ -207,8 +208,30 @@ export interface Run<Input = unknown> {
     options?: WaitForOptions & { schema?: StandardSchemaV1<unknown, Found> },
   ) => Promise<NoInfer<Found> | undefined>;
   /**
-   * Returns the wait whose event came first. The others are dropped, and take no tuple. Each wait must be the promise
-   * that `sleep`, `sleepUntil`, `waitFor` or `join` returned, not yet awaited.
+   * Waits for the oldest unread message of this kind that was sent to the task. Returns `undefined` after `timeout`.
+   *
+   * @example
+   * ```ts
+   * import { message, task } from "watchbill";
+   *
+   * const approval = message<{ ok: boolean }>("approval");
+   * task("example", async (id: string, run) => {
+   *   const verdict = await run.receive("review", approval, { timeout: "3d" });
+   *   return verdict?.ok ?? false;
+   * });
+   * ```
+   */
+  readonly receive: {
+    <Received = unknown>(name: string, message: Message<unknown, Received> | string): Promise<NoInfer<Received>>;
+    <Received = unknown>(
+      name: string,
+      message: Message<unknown, Received> | string,
+      options: { timeout?: Duration | undefined },
+    ): Promise<NoInfer<Received> | undefined>;
+  };
+  /**
+   * Returns the wait whose event came first. The others are dropped, and take no tuple or message. Each wait must be the
+   * promise that `sleep`, `sleepUntil`, `waitFor`, `receive` or `join` returned, not yet awaited.
    *
    * @example
    * ```ts

@@ -192,8 +192,8 @@ export class Journal {
     const { task, services } = this.#host;
     services.logger.warn(
       { task: task.name, id: task.id, step: call.name, rival: rival.name },
-      "An earlier take of the same pattern is still waiting. If it is in a helper or a `Promise.all` that lost a race, " +
-        "it may yet take a tuple. Race the waits themselves with `run.race`, or give `run.waitFor` a `timeout`.",
+      "An earlier take of the same pattern or message is still waiting. If it is in a helper or a `Promise.all` that lost a " +
+        "race, it may yet take one. Race the waits themselves with `run.race`, or give the wait a `timeout`.",
     );
   }
 
@@ -216,7 +216,7 @@ export class Journal {
   async #execute(call: StepCall, kind: StepKind, executor: StepExecutor): Promise<StoredStep> {
     const { name } = call;
     const { task, services } = this.#host;
-    const isWait = kind === "sleep" || kind === "waitFor" || kind === "join";
+    const isWait = kind === "sleep" || kind === "waitFor" || kind === "receive" || kind === "join";
     let ticket: Ticket | undefined;
     const cancelTicket = (): void => {
       if (ticket) this.#order.cancel(ticket);

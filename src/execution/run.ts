@@ -5,12 +5,15 @@ import type { Journal } from "./journal.js";
 import { PLACEMENT_OPTIONS } from "../client/requests.js";
 import { joinStep, spawnStep } from "./steps/children.js";
 import { functionStep, idempotencyKey } from "./steps/function.js";
+import { messageResult, receiveStep } from "./steps/message.js";
 import { markAsWait, race } from "./steps/race.js";
 import { transactionStep, writeStep } from "./steps/sql.js";
 import type { StepExecutor, StepHost } from "./steps/step.js";
 import { nowStep, sleepStep, sleepUntilStep } from "./steps/time.js";
 import { tupleResult, tupleStep } from "./steps/tuple.js";
 import type { SpawnOptions } from "../definitions/enqueue-options.js";
+import type { Duration } from "../base/duration.js";
+import type { Message } from "../definitions/message.js";
 import type { Context } from "../definitions/register.js";
 import type { Child, Run, RunLog } from "../definitions/run.js";
 import type { TaskRef } from "../definitions/task-ref.js";
@@ -108,6 +111,16 @@ export class RunView implements Run {
         "waitFor",
         ({ onTake }) => tupleStep(this.#attempt, pattern, options, onTake),
         (recorded) => tupleResult(recorded, options),
+      );
+  }
+
+  get receive(): Run["receive"] {
+    return (name: string, message: Message | string, options: { timeout?: Duration | undefined } = {}) =>
+      this.#wait<never>(
+        name,
+        "receive",
+        ({ onTake }) => receiveStep(this.#attempt, message, options, onTake),
+        (recorded) => messageResult(recorded, message),
       );
   }
 

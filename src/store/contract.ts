@@ -7,6 +7,7 @@
 export * from "./contract/admin.js";
 export * from "./contract/enqueue.js";
 export * from "./contract/leases.js";
+export * from "./contract/messages.js";
 export * from "./contract/monitoring.js";
 export * from "./contract/queue.js";
 export * from "./contract/schedules.js";

@@ -6,6 +6,8 @@ export type Hint =
   | { readonly kind: "work"; readonly name: string; readonly from?: number | undefined }
   | { readonly kind: "cancel" }
   | { readonly kind: "done" }
+  /** A task that is running has been sent a message. */
+  | { readonly kind: "message" }
   | { readonly kind: "changed" };
 
 /** What a write gives its caller, and the hints that the store publishes once the write has committed. */

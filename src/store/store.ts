@@ -1,9 +1,18 @@
 import type { Clock } from "../base/clock.js";
 import { adminStore } from "./admin/admin-store.js";
-import type { AdminStore, LeaseStore, MonitoringStore, QueueStore, ScheduleStore, SpaceStore } from "./contract.js";
+import type {
+  AdminStore,
+  LeaseStore,
+  MessageStore,
+  MonitoringStore,
+  QueueStore,
+  ScheduleStore,
+  SpaceStore,
+} from "./contract.js";
 import type { Database } from "./database.js";
 import { Hints } from "./hints.js";
 import { leaseStore } from "./leases/lease-store.js";
+import { messageStore } from "./messages/message-store.js";
 import { monitoringStore } from "./monitoring/monitoring-store.js";
 import { queueStore } from "./queue/queue-store.js";
 import { Runner } from "./commit/runner.js";
@@ -22,6 +31,7 @@ export type Store = StoreConnection &
   QueueStore &
   LeaseStore &
   AdminStore &
+  MessageStore &
   MonitoringStore &
   ScheduleStore &
   SpaceStore;
@@ -43,6 +53,7 @@ export function createStore(database: Database, clock: Clock): Store {
     ...queueStore({ database, runner, hints, clock }),
     ...leaseStore(database, runner),
     ...adminStore(database, runner),
+    ...messageStore(database, runner, clock),
     ...monitoringStore(database),
     ...scheduleStore(database, runner),
     ...spaceStore(database, runner),

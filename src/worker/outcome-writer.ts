@@ -98,7 +98,8 @@ function bytesOf(outcome: Outcome): number {
   if (outcome.kind === "continued") return outcome.bytes;
   if (outcome.kind !== "suspended") return "error" in outcome ? outcome.error.length : 0;
   return outcome.targets.reduce(
-    (sum, target) => sum + BYTES_PER_ID * ("children" in target ? target.children : target.pattern).length,
+    (sum, target) =>
+      sum + BYTES_PER_ID * ("message" in target ? 1 : ("children" in target ? target.children : target.pattern).length),
     0,
   );
 }

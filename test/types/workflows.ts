@@ -1,5 +1,5 @@
 import { expectTypeOf } from "vitest";
-import { type Run, type Task, task } from "watchbill";
+import { connect, message, type Run, type Task, task } from "watchbill";
 import { z } from "zod";
 
 // `continueAsNew` takes the task's input, and adds nothing to its output.
@@ -19,6 +19,21 @@ task("checked", { input: z.number(), output: z.string() }, async (n, run) => (n 
 async function helper(run: Run): Promise<void> {
   await run.sleep("nap", "1s");
 }
+
+// A message has its schema's input type where it is sent, and its output type where it is received.
+
+const price = message("price", z.string().transform(Number));
+const note = message<string>("note");
+task("trader", async (_, run) => {
+  expectTypeOf(await run.receive("a", price)).toBeNumber();
+  expectTypeOf(await run.receive("b", note, { timeout: "1h" })).toEqualTypeOf<string | undefined>();
+  expectTypeOf(await run.receive("c", "by name")).toBeUnknown();
+  const first = await run.race("d", { price: run.receive("e", price), note: run.receive("f", note) });
+  if (first.winner === "price") expectTypeOf(first.value).toBeNumber();
+});
+await connect().send("id", price, "1.5");
+// @ts-expect-error The schema takes text.
+await connect().send("id", price, 1.5);
 
 // A generic function may wrap a step.
 

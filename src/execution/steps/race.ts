@@ -3,7 +3,7 @@ import { decodeStored, encodeValue } from "../../base/values.js";
 import type { Journal } from "../journal.js";
 import { StepPromise } from "../step-promise.js";
 
-/** The promises that `sleep`, `sleepUntil`, `waitFor` and `join` have given. */
+/** The promises that `sleep`, `sleepUntil`, `waitFor`, `receive` and `join` have given. */
 const waits = new WeakSet<object>();
 
 export function markAsWait(promise: StepPromise): StepPromise {
@@ -11,7 +11,8 @@ export function markAsWait(promise: StepPromise): StepPromise {
   return promise;
 }
 
-const EXPECTED = "an object of what `run.sleep`, `sleepUntil`, `waitFor` or `join` returned, with no `await` or `then`";
+const EXPECTED =
+  "an object of what `run.sleep`, `sleepUntil`, `waitFor`, `receive` or `join` returned, with no `await` or `then`";
 
 /** `run.race`. The losers need no record: a wait that nothing awaits never ends, and takes nothing. */
 export function race(journal: Journal, name: string, given: Readonly<Record<string, unknown>>): StepPromise {

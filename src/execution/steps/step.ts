@@ -22,7 +22,7 @@ export interface StepHost {
 }
 
 export type StepEntry = Pick<StepRecord, "status" | "value"> &
-  Partial<Pick<StepRecord, "failures" | "wakeInMs" | "wakeAt" | "writes">>;
+  Partial<Pick<StepRecord, "failures" | "wakeInMs" | "wakeAt" | "writes" | "message">>;
 
 /** One step of one attempt, as its executor sees it. */
 export interface Step {
@@ -46,7 +46,7 @@ export interface Pause {
 
 export const isPause = (block: Pause | Wait): block is Pause => "until" in block;
 
-/** A sleep, or a wait for a tuple or for children. The journal ends a handler's waits in the order of their events. */
+/** A sleep, or a wait for a tuple, a message or children. The journal ends a handler's waits in the order of their events. */
 export interface Wait {
   readonly deadline: number | null;
   /** Records that the deadline has passed. */
@@ -62,9 +62,9 @@ export interface WaitEvent {
   readonly at: number;
   /** Orders the events of one millisecond. */
   readonly seq: number;
-  /** Whether recording it removes a tuple. */
+  /** Whether recording it uses up a tuple or a message. */
   readonly consumes: boolean;
-  /** Returns `undefined` if another task took the tuple meanwhile, and no other was written by `notAfter`. */
+  /** Returns `undefined` if the tuple or message was taken meanwhile. It may take another from before `notAfter`. */
   record(notAfter: number | null): Promise<StoredStep | undefined>;
 }
 

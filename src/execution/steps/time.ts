@@ -12,10 +12,10 @@ function waitMs(duration: Duration, option: string): number {
   return typeof duration === "number" && duration < 0 ? 0 : Math.ceil(toMs(duration, option));
 }
 
-/** Records that a wait for a tuple or for children has begun. */
-export function beginWait(step: Step, timeout: Duration | undefined): Promise<StoredStep> {
+/** Records that a wait for a tuple, a message or children has begun. `value` tells `client.get` what it is for. */
+export function beginWait(step: Step, timeout: Duration | undefined, value: string | null = null): Promise<StoredStep> {
   const wakeInMs = timeout === undefined ? undefined : waitMs(timeout, "timeout");
-  return step.record({ status: "waiting", value: null, wakeInMs });
+  return step.record({ status: "waiting", value, wakeInMs });
 }
 
 function timerStep(readDeadline: () => Pick<StepEntry, "wakeInMs" | "wakeAt">): StepExecutor {

@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { hasCode } from "../../base/errors.js";
 import { checkOptions, label } from "../../base/options.js";
 import { encodeValue } from "../../base/values.js";
-import { DEFAULT_SPACE, decodeTuple, patternKeys, type Tuple } from "../../definitions/tuple.js";
+import { ANY, DEFAULT_SPACE, decodeTuple, patternKeys, type Tuple } from "../../definitions/tuple.js";
 import type { FoundTuple, StoredStep, TupleKeys, WaitTarget } from "../../store/contract.js";
 import { toErrorData } from "../../definitions/error-data.js";
 import type { WaitForOptions } from "../../definitions/run.js";
@@ -14,6 +14,8 @@ type Options = WaitForOptions & { readonly schema?: StandardSchemaV1 };
 
 /** Several tuples are validated at once, so that tasks which take from one pattern do not all compete for the oldest. */
 const VALIDATE_BATCH = 32;
+/** `client.get` leaves out a pattern that is larger than this. */
+const MAX_SHOWN_BYTES = 2048;
 
 /** `run.waitFor`. `onTake` is told the pattern of a wait that takes, before it begins. */
 export function tupleStep(
@@ -24,9 +26,26 @@ export function tupleStep(
 ): StepExecutor {
   checkOptions("waitFor", options, { timeout: "value", schema: "value", space: "value", take: "boolean" });
   schemaOption("schema", options.schema);
-  const pattern = patternKeys(label("space", options.space ?? DEFAULT_SPACE), tuple);
+  const space = label("space", options.space ?? DEFAULT_SPACE);
+  const pattern = patternKeys(space, tuple);
   if (options.take) onTake(pattern.join());
-  return async (step) => (step.stored ? new TupleWait(host, step, pattern, options) : beginWait(step, options.timeout));
+  return async (step) =>
+    step.stored
+      ? new TupleWait(host, step, pattern, options)
+      : beginWait(step, options.timeout, describe(space, tuple));
+}
+
+/** `ANY` cannot be stored, so each value is wrapped in an array, and a wildcard is an empty one. */
+function describe(space: string, tuple: Tuple): string {
+  try {
+    return encodeValue(
+      { space, pattern: tuple.map((value) => (value === ANY ? [] : [value])) },
+      "pattern",
+      MAX_SHOWN_BYTES,
+    );
+  } catch {
+    return encodeValue({ space }, "pattern");
+  }
 }
 
 /**

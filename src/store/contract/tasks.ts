@@ -75,7 +75,8 @@ export interface ClaimedTask extends Claim {
   readonly steps: readonly StoredStep[];
 }
 
-export type StepKind = "step" | "transaction" | "write" | "now" | "sleep" | "waitFor" | "race" | "spawn" | "join";
+export type StepKind =
+  "step" | "transaction" | "write" | "now" | "sleep" | "waitFor" | "receive" | "race" | "spawn" | "join";
 
 /** `done` and `failed` are final. */
 export type StepStatus = "waiting" | "retrying" | "done" | "failed";
@@ -84,7 +85,7 @@ export interface StoredStep {
   readonly name: string;
   readonly kind: StepKind;
   readonly status: StepStatus;
-  /** The result, or the last error. */
+  /** The result, or the last error, or what the step is waiting for. */
   readonly value: string | null;
   readonly failures: number;
   /** The order in which the handler learnt of its steps' outcomes. A replay keeps it. */
@@ -103,6 +104,8 @@ export interface StepRecord extends Omit<StoredStep, "wakeAt" | "fence"> {
   readonly isFirstAndLast?: boolean;
   /** The user's statements, which commit with the record. */
   readonly writes?: readonly Query[];
+  /** The `seq` of the message that the step receives. It is marked as read in the commit of the record. */
+  readonly message?: number;
 }
 
 /** A pattern or tuple as the store's index knows it: one key for its space and length, and one for each value. */
@@ -111,6 +114,7 @@ export type TupleKeys = readonly string[];
 /** What a suspended task waits for, besides time. */
 export type WaitTarget =
   | { readonly step: string; readonly children: readonly string[] }
+  | { readonly step: string; readonly message: string }
   | {
       readonly step: string;
       readonly pattern: TupleKeys;
@@ -151,7 +155,7 @@ export type Outcome = { readonly task: ClaimedTask } & (
 
 /** What an attempt adds to its task's history, apart from its steps and its outcome. */
 export interface Note {
-  readonly kind: "refused" | "dropped" | "tuple-rejected";
+  readonly kind: "refused" | "dropped" | "tuple-rejected" | "message-rejected";
   readonly step?: string | undefined;
   readonly error?: string | undefined;
 }

@@ -6,6 +6,7 @@ import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.j
 import { type Operation, type Query, q } from "../sql/query.js";
 import { beginWaits } from "../waits/begin-waits.js";
 import { wakeJoined } from "../waits/joins.js";
+import { wakeReceivers } from "../waits/message-waits.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD, lockTasks } from "./fence.js";
 import { addToHistory, type NewEvent } from "./history.js";
 import { enqueueOnDead } from "./on-dead.js";
@@ -28,10 +29,12 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
   const deaths = others.filter((outcome) => outcome.kind === "dead");
   const parents = new Set([...done, ...deaths].flatMap(({ task }) => task.parent ?? []));
   const joining = suspensions.filter(({ targets }) => targets.some((target) => "children" in target));
+  const receiving = suspensions.filter(({ targets }) => targets.some((target) => "message" in target));
 
   const onDead = enqueueOnDead(deaths);
   const updates = [complete(done), leaveRunning(others)];
   const [woken, ...afterWaking] = wakeJoined([...parents, ...joining.map(({ task }) => task.seq)]);
+  const [received, ...afterReceiving] = wakeReceivers(receiving.map(({ task }) => task.seq));
   const rowsOf = yield* atomicallyByQuery([
     (parents.size > 0 || others.length > 0) && lockTasks([...parents, ...outcomes.map(({ task }) => task.seq)]),
     // These check that each claim is still held, so they go before the updates that end the claims.
@@ -45,10 +48,12 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
     markKeysDirty(outcomes.map(({ task }) => task)),
     woken,
     ...afterWaking,
+    received,
+    ...afterReceiving,
   ]);
 
   const requeued = others.filter(({ kind }) => kind === "reset" || kind === "continued").map(({ task }) => task);
-  const hints: Hint[] = workHints([...rowsOf(woken), ...rowsOf(onDead), ...requeued]);
+  const hints: Hint[] = workHints([...rowsOf(woken), ...rowsOf(received), ...rowsOf(onDead), ...requeued]);
   if (done.length + deaths.length > 0) hints.push({ kind: "done" });
   const applied = updates.flatMap((update) => rowsOf(update));
   if (applied.length === outcomes.length) return { result: outcomes.map(() => true), hints };

@@ -1,5 +1,6 @@
 import type { Outcome } from "../contract.js";
 import { markKeysDirty } from "../limits/dirty-keys.js";
+import { forgetMessages } from "../messages/receive.js";
 import { isIn, table } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { q } from "../sql/query.js";
@@ -24,6 +25,7 @@ export function beginNextRounds(outcomes: readonly Continued[]): Optional[] {
         last_old_child = (${lastChild}), attempts = 1, failures = 0, crashes = 0, moved = 0, busy_steps = null,
         retried_fence = null
       from ${table(rows, { ...CLAIM_COLUMNS, input: "text", key: "text", version: "int" })} r where ${JOIN_HELD}`,
+    forgetMessages(outcomes.map(({ task }) => task.seq)),
     markKeysDirty(outcomes.flatMap(({ task, key }) => (key === task.key ? [] : { name: task.name, key }))),
   ];
 }

@@ -1,5 +1,6 @@
 import type { Claim, ClaimedTask, EnqueueRequest, Refusal, StepRecord, StoredStep, TaskState } from "../contract.js";
 import type { Announced } from "../hints.js";
+import { MAY_RECEIVE, markAsRead } from "../messages/receive.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
@@ -21,9 +22,12 @@ const RECORD_COLUMNS = {
   wakeAt: "int",
 } as const;
 
-function recordRow({ task, name, kind, status, value, failures, position, wakeInMs, wakeAt }: StepRecord) {
-  const { seq, owner, fence } = task;
-  return { task: seq, holder: owner, held: fence, name, kind, status, value, failures, position, wakeInMs, wakeAt };
+const RECEIPT_COLUMNS = { ...RECORD_COLUMNS, message: "int" } as const;
+const receives = (record: StepRecord): boolean => record.message !== undefined;
+
+function recordRow({ task, name, kind, status, value, failures, position, wakeInMs, wakeAt, message }: StepRecord) {
+  const { seq, owner: holder, fence: held } = task;
+  return { task: seq, holder, held, name, kind, status, value, failures, position, wakeInMs, wakeAt, message };
 }
 
 const REPLACE = q`
@@ -40,7 +44,7 @@ function insertSteps(records: readonly StepRecord[], value: Query, fence: Query,
     insert into watchbill.steps as s (task, name, kind, status, value, failures, position, node, at, wake_at, fence)
     select r.task, r.name, r.kind, r.status, ${value}, r.failures, r.position, r.holder, ${NOW},
       ${hasTimes ? q`coalesce(r.wake_at, ${NOW} + r.wake_in_ms)` : null}, ${fence}
-    from ${table(rows, RECORD_COLUMNS)} r ${rest}`;
+    from ${table(rows, records.some(receives) ? RECEIPT_COLUMNS : RECORD_COLUMNS)} r ${rest}`;
 }
 
 /** A finished step shows that the task is not what crashes nodes. */
@@ -68,7 +72,9 @@ export function recordOrAbort(records: readonly StepRecord[], condition = q`true
 
 /** Records steps that have no writes. One that is stale or already final gives undefined, and does not affect the others. */
 export function* recordSteps(records: readonly StepRecord[]): Operation<(StoredStep | undefined)[]> {
-  const rest = q`where ${IS_HELD} ${REPLACE}, fence = excluded.fence where not ${IS_FINAL} returning task, fence, name, wake_at`;
+  const receipts = records.filter(receives);
+  const condition = receipts.length > 0 ? q`${IS_HELD} and ${MAY_RECEIVE}` : IS_HELD;
+  const rest = q`where ${condition} ${REPLACE}, fence = excluded.fence where not ${IS_FINAL} returning task, fence, name, wake_at`;
   const [written] = yield* atomically([
     insertSteps(records, q`r.value`, q`r.held`, rest) as Query<{
       task: number;
@@ -77,6 +83,7 @@ export function* recordSteps(records: readonly StepRecord[]): Operation<(StoredS
       wakeAt: number | null;
     }>,
     clearCrashes(records, q`true`),
+    receipts.length > 0 && markAsRead(receipts),
   ]);
   if (written.length === records.length && records.every(({ wakeInMs }) => wakeInMs === undefined))
     return records.map(asStored);

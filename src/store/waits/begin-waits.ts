@@ -11,7 +11,7 @@ type Suspended = Extract<Outcome, { kind: "suspended" }>;
 
 /** Records what suspending tasks wait for. Run it before the statement that ends their claims. */
 export function beginWaits(outcomes: readonly Suspended[]): Optional[] {
-  return [beginJoins(outcomes), ...beginTupleWaits(outcomes), beginRechecks(outcomes)];
+  return [beginJoins(outcomes), beginMessageWaits(outcomes), ...beginTupleWaits(outcomes), beginRechecks(outcomes)];
 }
 
 function beginJoins(outcomes: readonly Suspended[]): Optional {
@@ -24,6 +24,18 @@ function beginJoins(outcomes: readonly Suspended[]): Optional {
     rows.length > 0 &&
     q`insert into watchbill.waits (task, step, children)
       select r.task, r.step, r.children from ${table(rows, { ...CLAIM_COLUMNS, step: "text", children: "text" })} r
+      where ${IS_HELD}`
+  );
+}
+
+function beginMessageWaits(outcomes: readonly Suspended[]): Optional {
+  const rows = outcomes.flatMap(({ task, targets }) =>
+    targets.flatMap((target) => ("message" in target ? { ...claimRow(task), ...target } : [])),
+  );
+  return (
+    rows.length > 0 &&
+    q`insert into watchbill.waits (task, step, message)
+      select r.task, r.step, r.message from ${table(rows, { ...CLAIM_COLUMNS, step: "text", message: "text" })} r
       where ${IS_HELD}`
   );
 }

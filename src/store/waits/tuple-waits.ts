@@ -5,6 +5,7 @@ import { IS_AVAILABLE, oldestMatches } from "../space/tuple-index.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
+import { deliverMessages } from "./message-waits.js";
 import { type AppearedTuple, toWaiter, WAIT_COLUMNS, type Waiter, WaiterLists, type WaitRow } from "./waiter-lists.js";
 import { wake } from "./wake.js";
 
@@ -12,6 +13,8 @@ import { wake } from "./wake.js";
 // first and looks for the other side afterwards. So whichever side committed last, the look that follows sees both.
 //
 // No lock is held during a look, and two nodes may do the same one. A row is deleted only together with what it leads to.
+//
+// A message that is sent in a caller's transaction leaves such a row too, and is delivered here.
 
 const WAKE_UPS_AT_ONCE = 250;
 const MAX_TAKERS_TO_WAKE = 1024;
@@ -25,6 +28,8 @@ interface WakeUp extends AppearedTuple {
   readonly seq: number;
   /** Set instead of `tuple` for a task that has suspended. */
   readonly task: number | null;
+  /** Set instead for a task that has been sent a message. */
+  readonly receiver: number | null;
   readonly takersToWake: number;
 }
 
@@ -34,7 +39,7 @@ type FollowUp = Pick<WakeUp, "seq" | "tuple" | "readersAfter" | "takersAfter" | 
 export function* wakeForTuples(since: number): Operation<Announced<boolean>> {
   const [wakeUps, ...ordering] = yield* atomically([
     q<WakeUp>`
-      select seq, task, tuple, readers_after, takers_after, takers_to_wake,
+      select seq, task, receiver, tuple, readers_after, takers_after, takers_to_wake,
         (select t.keys from watchbill.tuples t where t.seq = u.tuple and ${IS_AVAILABLE}) as keys
       from watchbill.wake_ups u where due_at between ${since} and ${NOW} order by due_at, seq limit ${WAKE_UPS_AT_ONCE}`,
     ...orderTupleEvents(since),
@@ -61,16 +66,20 @@ export function* wakeForTuples(since: number): Operation<Announced<boolean>> {
   // A task that has run since the look has another fence, and may now be asleep for another reason.
   const claims = [...chosen].map(([task, fence]) => `${task} ${fence}`);
   const [woken, ...afterWaking] = wake(tasks, q`t.seq || ' ' || t.fence ${isIn(claims)}`);
+  const receivers = [...new Set(wakeUps.flatMap(({ receiver }) => receiver ?? []))];
+  const [wokenReceivers, ...afterDelivering] = deliverMessages(receivers);
   const rowsOf = yield* atomicallyByQuery([
     q`select count(*) from (select 1 from watchbill.wake_ups where seq ${seqs} order by seq for update) locked`,
-    tasks.length > 0 && lockTasks(tasks),
+    tasks.length + receivers.length > 0 && lockTasks([...tasks, ...receivers]),
     woken,
     ...afterWaking,
+    wokenReceivers,
+    ...afterDelivering,
     addFollowUps(followUps),
     q`delete from watchbill.wake_ups where seq ${seqs}`,
   ]);
   const hasMore = hasUnordered || wakeUps.length === WAKE_UPS_AT_ONCE || followUps.some(({ delayMs }) => delayMs === 0);
-  return { result: hasMore, hints: workHints(rowsOf(woken)) };
+  return { result: hasMore, hints: workHints([...rowsOf(woken), ...rowsOf(wokenReceivers)]) };
 }
 
 /** The tasks, with their fences, for whose waits a tuple is there already. */
