@@ -11,6 +11,7 @@ import {
   type ErrorFilter,
   errorFilter,
   type Policy,
+  type SafeErrorFilter,
   type Work,
 } from "./policy.js";
 import { ConsecutiveFailuresRule, type FailureRate, FailureRateRule, type TripRule } from "./trip-rules.js";
@@ -71,7 +72,7 @@ export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements 
   readonly #coolDownMs: number;
   readonly #trials: number;
   readonly #trialTimeoutMs: number;
-  readonly #when: ErrorFilter;
+  readonly #when: SafeErrorFilter;
   readonly #clock: Clock;
   #phase: Phase = { state: "closed" };
   #openedBy: unknown;
@@ -85,7 +86,8 @@ export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements 
     this.#coolDownMs = toMs(options.coolDown ?? "10s", "coolDown");
     this.#trials = wholeNumber("trials", options.trials ?? 1, 1);
     this.#trialTimeoutMs = positiveMs(options.trialTimeout ?? "1m", "trialTimeout");
-    this.#when = errorFilter(options.when);
+    // An error that makes the filter throw is one that it did not expect, and counts as a failure.
+    this.#when = errorFilter(options.when, () => true);
     this.#clock = options.clock ?? realClock;
   }
 
@@ -108,7 +110,10 @@ export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements 
       if (!signal?.aborted) this.#record(permit, false);
       return value;
     } catch (error) {
-      if (!signal?.aborted) this.#record(permit, this.#isFailure(error), error);
+      if (signal?.aborted) throw error;
+      // The outcome is known, so an abort while an async `when` decides must not record a second one.
+      stopListening?.();
+      await this.#classify(error, (isFailure) => this.#record(permit, isFailure, error));
       throw error;
     } finally {
       stopListening?.();
@@ -121,18 +126,17 @@ export class CircuitBreaker extends Observable<CircuitBreakerEvents> implements 
    */
   #onAbort(permit: Permit, reason: unknown): void {
     const timedOut = hasCode(reason, "TIMEOUT") || (reason instanceof Error && reason.name === "TimeoutError");
-    if (timedOut && this.#isFailure(reason)) this.#record(permit, true, reason);
-    else if (permit.phase.state === "half-open") permit.phase.trials.delete(permit);
+    const settle = (isFailure: boolean): void => {
+      if (isFailure) this.#record(permit, true, reason);
+      else if (permit.phase.state === "half-open") permit.phase.trials.delete(permit);
+    };
+    if (timedOut) void this.#classify(reason, settle);
+    else settle(false);
   }
 
-  #isFailure(error: unknown): boolean {
-    try {
-      return this.#when(error);
-    } catch {
-      // The `when` filter threw, for example by reading `error.response.status` of an error with no response. An error
-      // that the filter did not expect counts as a failure.
-      return true;
-    }
+  #classify(error: unknown, then: (isFailure: boolean) => void): void | Promise<void> {
+    const isFailure = this.#when(error);
+    return isFailure instanceof Promise ? isFailure.then(then) : then(isFailure);
   }
 
   #phaseAt(nowMs: number): Phase {

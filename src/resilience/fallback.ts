@@ -8,6 +8,7 @@ import {
   type Environment,
   type ErrorFilter,
   errorFilter,
+  type SafeErrorFilter,
   type Work,
 } from "./policy.js";
 
@@ -40,7 +41,7 @@ type ValueOf<SomeRung extends Rung> = Awaited<ReturnType<SomeRung["run"]>>;
 
 export class Fallback<FallbackValue, Name extends string = string> extends Observable<FallbackEvents> {
   readonly #rungs: readonly Rung<Name, FallbackValue>[];
-  readonly #when: ErrorFilter;
+  readonly #when: SafeErrorFilter;
 
   constructor(rungs: readonly Rung<Name, FallbackValue>[], options: FallbackOptions) {
     super();
@@ -71,7 +72,8 @@ export class Fallback<FallbackValue, Name extends string = string> extends Obser
         return { value, rung, errors };
       } catch (error) {
         signal?.throwIfAborted();
-        if (!this.#when(error)) throw error;
+        if (!(await this.#when(error))) throw error;
+        signal?.throwIfAborted();
         errors.push(error);
         this.events.emit("failure", { rung, error });
       }

@@ -1,4 +1,6 @@
 import type { Clock } from "../base/clock.js";
+import { isThenable } from "../base/is-thenable.js";
+import { messageOf } from "../base/message-of.js";
 import { callable, type OptionRules } from "../base/options.js";
 import type { Random } from "../base/random.js";
 
@@ -41,8 +43,32 @@ class LazyCall implements Call {
  */
 export const callWith = (signal: AbortSignal | undefined): Call => (signal ? { signal } : new LazyCall());
 
-export type ErrorFilter = (error: unknown) => boolean;
+export type ErrorFilter = (error: unknown) => boolean | PromiseLike<boolean>;
 
-export function errorFilter(when: ErrorFilter = () => true): ErrorFilter {
-  return callable("when", when);
+/** A checked `when` option. It never throws or rejects, and it answers synchronously unless `when` is async. */
+export type SafeErrorFilter = (error: unknown) => boolean | Promise<boolean>;
+
+/**
+ * Wraps a policy's `when` option. A filter can throw, for example by reading `error.response.status` of an error that
+ * has no response. That must not hide the call's own error, so `onThrow` gives the answer instead.
+ */
+export function errorFilter(
+  when: ErrorFilter = () => true,
+  onThrow: (filterError: unknown) => boolean = warnAndDecline,
+): SafeErrorFilter {
+  callable("when", when);
+  return (error) => {
+    try {
+      const answer = when(error);
+      return isThenable(answer) ? Promise.resolve(answer).then(Boolean, onThrow) : answer;
+    } catch (filterError) {
+      return onThrow(filterError);
+    }
+  };
+}
+
+function warnAndDecline(filterError: unknown): boolean {
+  const message = `A policy's \`when\` threw, so the call's own error was rethrown: ${messageOf(filterError)}`;
+  process.emitWarning(message, "WatchbillWarning");
+  return false;
 }

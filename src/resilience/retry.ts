@@ -1,6 +1,8 @@
 import { type Clock, realClock, sleep } from "../base/clock.js";
 import { checkOptions, countOrInfinity, share, wholeNumber } from "../base/options.js";
 import { realRandom } from "../base/random.js";
+import { readProperty } from "../base/read-property.js";
+import { PERMANENT, RETRY_AFTER } from "../base/retry-symbols.js";
 import { type Backoff, backoffDelays } from "./backoff.js";
 import { Observable } from "./observable.js";
 import {
@@ -11,6 +13,7 @@ import {
   type ErrorFilter,
   errorFilter,
   type Policy,
+  type SafeErrorFilter,
   type Work,
 } from "./policy.js";
 
@@ -28,7 +31,7 @@ export interface RetryOptions extends Environment {
   /** Tries after the first; `Infinity` is allowed. Default: 3. */
   retries?: number;
   backoff?: Backoff;
-  /** Which errors are worth another try. Default: all. */
+  /** Which errors are worth another try. It may be async. Default: all. A `PermanentError` never is. */
   when?: ErrorFilter;
   budget?: RetryBudget;
 }
@@ -72,7 +75,7 @@ class Budget {
 export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
   readonly #retries: number;
   readonly #delayMs: (failures: number) => number;
-  readonly #when: ErrorFilter;
+  readonly #when: SafeErrorFilter;
   readonly #budget: Budget | undefined;
   readonly #clock: Clock;
 
@@ -101,13 +104,26 @@ export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
         return await fn(Object.assign(callWith(signal), { attempt }));
       } catch (error) {
         signal?.throwIfAborted();
-        if (!this.#when(error) || !this.#mayRetry(error, attempt)) throw error;
-        const delayMs = this.#delayMs(attempt);
+        if (readProperty(error, PERMANENT) || !(await this.#when(error))) throw error;
+        signal?.throwIfAborted();
+        if (!this.#mayRetry(error, attempt)) throw error;
+        // The backoff comes on top, so that callers who were all told the same time do not return at the same moment.
+        const delayMs = this.#requestedWaitMs(error) + this.#delayMs(attempt);
         this.events.emit("retry", { error, attempt, delayMs });
         await sleep(this.#clock, delayMs, signal);
         signal?.throwIfAborted();
       }
     }
+  }
+
+  /** How long the error itself says to wait: a `RetryAfterError`'s time, or the rest of an open breaker's cool-down. */
+  #requestedWaitMs(error: unknown): number {
+    const isBreakerOpen = readProperty(error, "code") === "BREAKER_OPEN";
+    const when = isBreakerOpen
+      ? readProperty(readProperty(error, "details"), "retryAfterMs")
+      : readProperty(error, RETRY_AFTER);
+    const waitMs = when instanceof Date ? when.getTime() - this.#clock.wallNow() : when;
+    return typeof waitMs === "number" && waitMs > 0 ? Math.ceil(waitMs) : 0;
   }
 
   #mayRetry(error: unknown, attempt: number): boolean {
@@ -119,7 +135,8 @@ export class Retry extends Observable<RetryEvents> implements Policy<Attempt> {
 }
 
 /**
- * Retries a call that fails, with exponential backoff and jitter. Retry only what is safe to repeat.
+ * Retries a call that fails, with exponential backoff and jitter. Retry only what is safe to repeat. A
+ * `PermanentError` ends the tries, and the wait of a `RetryAfterError` or an open breaker is added to the backoff.
  *
  * @throws `INVALID_OPTION` for a bad or unknown option. `execute` rejects with the call's last error when it gives up.
  * @example
