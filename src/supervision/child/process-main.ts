@@ -43,9 +43,14 @@ const returned = await runModule(config, {
     beat: () => sendBeat(HEARTBEAT_FD),
     message: send,
   },
+  evaluating: () => sendControl({ "watchbill.control": "evaluating" }),
   extraContext: { args: process.argv.slice(2), beatFd: HEARTBEAT_FD },
   attach(runtime) {
-    process.on("SIGTERM", () => runtime.requestStop());
+    process.on("SIGTERM", () => {
+      // The function may now return, and the exit code would not show that a signal ended it.
+      sendControl({ "watchbill.control": "sigterm" });
+      runtime.requestStop();
+    });
     process.on("message", (message) => runtime.deliver(message));
   },
 }).finally(() => sent);

@@ -12,6 +12,8 @@ export interface RuntimeOptions {
 export interface ModuleConfig extends RuntimeOptions {
   /** The user's module, as a `file:` URL, or an `InlineModule` of Watchbill's own. */
   readonly module: string;
+  /** For a TypeScript module, the URL of typescript-loader.js, to be imported first. */
+  readonly loader: string | undefined;
 }
 
 export interface ThreadConfig extends ModuleConfig {
@@ -29,7 +31,7 @@ export interface SupervisorLink {
 
 /** A message of Watchbill's own. Its key tells it apart from the user's messages, which share the channel. */
 export type ControlMessage =
-  | { readonly "watchbill.control": "ready" | "beat" }
+  | { readonly "watchbill.control": "evaluating" | "ready" | "beat" | "sigterm" }
   | { readonly "watchbill.control": "error"; readonly error: unknown; readonly code: unknown };
 
 export function isControlMessage(message: unknown): message is ControlMessage {

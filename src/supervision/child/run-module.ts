@@ -2,11 +2,14 @@
 import { access } from "node:fs/promises";
 import { realClock } from "../../base/clock.js";
 import { ChildRuntime } from "./child-runtime.js";
+import { defaultExportOf, importModule } from "./import-module.js";
 import type { ModuleConfig, SupervisorLink } from "./protocol.js";
 
 /** The parts that differ between a thread and a process. */
 export interface ModuleHost {
   readonly supervisor: SupervisorLink;
+  /** Tells the supervisor that the module and its imports have been parsed, and that its top level begins to run. */
+  evaluating(): void;
   /** Context fields for this kind of child only, such as a thread's `data`. */
   readonly extraContext: object;
   /**
@@ -23,11 +26,20 @@ export interface ModuleHost {
 export async function runModule(config: ModuleConfig, host: ModuleHost): Promise<boolean> {
   const runtime = new ChildRuntime(host.supervisor, config, backgroundClock);
   if (config.module.startsWith("file:")) await access(new URL(config.module));
-  // Report ready before the import, because the import never resolves for a script that loops at its top level.
-  if (!config.waitForReady) host.supervisor.ready();
-  const { default: main } = (await import(config.module)) as { default?: unknown };
+  if (config.loader) await import(config.loader);
+  const reportReady = (): void => {
+    if (!config.waitForReady) host.supervisor.ready();
+  };
+  let readyAtNextTurn: NodeJS.Immediate | undefined;
+  const exported = await importModule(config.module, () => {
+    if (!config.waitForReady) host.evaluating();
+    // The import never resolves for a script that loops at its top level, so its first wait counts as being ready.
+    readyAtNextTurn = setImmediate(reportReady);
+  }).finally(() => clearImmediate(readyAtNextTurn));
+  const main = defaultExportOf(exported);
+  if (typeof main === "function") host.attach(runtime);
+  reportReady();
   if (typeof main !== "function") return false;
-  host.attach(runtime);
   await runtime.run(() => main({ ...runtime.context, ...host.extraContext }));
   return true;
 }

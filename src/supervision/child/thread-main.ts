@@ -19,6 +19,7 @@ const returned = await runModule(config, {
     beat: () => sendControl({ "watchbill.control": "beat" }),
     message: (message) => parent.postMessage(message),
   },
+  evaluating: () => sendControl({ "watchbill.control": "evaluating" }),
   extraContext: { data: config.data },
   attach(runtime) {
     stop = () => runtime.requestStop();

@@ -32,6 +32,7 @@ export function nestedRunner(create: () => NestedSupervisor): Runner {
       .then(() => nested.start())
       .then(() => callbacks.ready(), ignore);
     return {
+      nested,
       stop: () => void nested.stop(),
       kill() {
         void nested.stop();

@@ -25,12 +25,16 @@ export function processRunner(options: ProcessChild, config: ModuleConfig): Runn
       windowsHide: true,
     });
     let thrown: { error: unknown } | undefined;
+    let gotSigterm = false;
+    let isStopRequested = false;
     child.on("error", (error) => {
       thrown ??= { error };
     });
     child.on("message", (message) => {
       if (!isControlMessage(message)) callbacks.message(message);
       else if (message["watchbill.control"] === "error") thrown = { error: withCode(message.error, message.code) };
+      else if (message["watchbill.control"] === "evaluating") callbacks.evaluating();
+      else if (message["watchbill.control"] === "sigterm") gotSigterm = true;
       else callbacks.ready();
     });
     // Unlike "exit", "close" fires after the child's last message, and also when the child could not be spawned.
@@ -38,6 +42,8 @@ export function processRunner(options: ProcessChild, config: ModuleConfig): Runn
       if (code === null) {
         assert(signal, "A process that has no exit code was ended by a signal.");
         callbacks.ended({ reason: "crashed", signal });
+      } else if (gotSigterm && !isStopRequested) {
+        callbacks.ended({ reason: "crashed", code, signal: "SIGTERM", ...thrown });
       } else {
         callbacks.ended(code === 0 ? { reason: "normal", code } : { reason: "crashed", code, ...thrown });
       }
@@ -56,7 +62,10 @@ export function processRunner(options: ProcessChild, config: ModuleConfig): Runn
     });
     return {
       pid,
-      stop: () => child.kill("SIGTERM"),
+      stop() {
+        isStopRequested = true;
+        child.kill("SIGTERM");
+      },
       kill: () => child.kill("SIGKILL"),
       // Sending fails if the child is exiting. Ignore that error, because the exit itself is reported.
       send: (message) => child.send(message as object, ignore),

@@ -10,6 +10,8 @@ export interface RunnerExit extends Pick<Exit, "error" | "code" | "signal"> {
 /** How a runner reports to the supervisor. A runner must not call these before it has returned its handle. */
 export interface RunnerCallbacks extends SupervisorLink {
   readonly clock: Clock;
+  /** The child's module has been parsed, and its top level begins to run. Not called with `waitForReady`. */
+  evaluating(): void;
   ended(exit: RunnerExit): void;
   /** Forwards an event of a nested supervisor to its parent. */
   relay<Name extends ChildEvent>(name: Name, event: SupervisorEvents[Name]): void;
@@ -20,6 +22,8 @@ export type ChildEvent = Exclude<keyof SupervisorEvents, "gave-up">;
 /** Controls a child that has been started. */
 export interface ChildHandle {
   readonly pid?: number;
+  /** The supervisor that runs as this child, if it is one. */
+  readonly nested?: object;
   /** Asks the child to exit. */
   stop(): void;
   /** Terminates the child by force. Absent for a function, which cannot be killed. */

@@ -15,6 +15,7 @@ export function threadRunner(child: ThreadChild, config: ModuleConfig): Runner {
     worker.on("message", (message) => {
       if (!isControlMessage(message)) callbacks.message(message);
       else if (message["watchbill.control"] === "ready") callbacks.ready();
+      else if (message["watchbill.control"] === "evaluating") callbacks.evaluating();
       else callbacks.beat();
     });
     worker.on("error", (error) => {

@@ -17,6 +17,8 @@ export interface InstanceObserver {
  * How long to wait for an exit after a kill. A thread in a native call, or a process stuck on disk I/O, may not exit.
  */
 const KILL_TIMEOUT_MS = 5000;
+/** A module whose top level runs for this long without a pause is taken to be a plain script that is at work. */
+const BLOCKING_SCRIPT_MS = 2000;
 
 /** One run of a child, from start to exit, with its start, heartbeat and stop timeouts. A restart creates a new one. */
 export class ChildInstance {
@@ -28,6 +30,7 @@ export class ChildInstance {
   readonly #exited = deferred();
   #phase: "starting" | "running" | "stopping" | "killing" | "exited" = "starting";
   #readyAtMs: number | undefined;
+  #isEvaluating = false;
   /** Set when the supervisor ends the child. It overrides the runner's reason: "hung" tells more than "crashed". */
   #exitOverride: Pick<Exit, "reason" | "error"> | undefined;
   /** The timeout of the current phase: starting, stopping or killing. */
@@ -52,6 +55,10 @@ export class ChildInstance {
   /** The time since the child became ready. Undefined if it never did. */
   get uptimeMs(): number | undefined {
     return this.#readyAtMs === undefined ? undefined : this.#clock.now() - this.#readyAtMs;
+  }
+
+  get nested(): object | undefined {
+    return this.#handle.nested;
   }
 
   get exited(): Promise<void> {
@@ -90,6 +97,7 @@ export class ChildInstance {
       return runner({
         clock: this.#clock,
         ready: () => this.#ready(),
+        evaluating: () => this.#onEvaluating(),
         beat: () => this.#beat(),
         message: (message) => this.#emit("message", { ...this.ref, message }),
         ended: (exit) => this.#end(exit),
@@ -99,6 +107,12 @@ export class ChildInstance {
       queueMicrotask(() => this.#end({ reason: "crashed", error }));
       return { stop() {} };
     }
+  }
+
+  #onEvaluating(): void {
+    if (this.#phase !== "starting") return;
+    this.#isEvaluating = true;
+    this.#setDeadline(BLOCKING_SCRIPT_MS, () => this.#ready());
   }
 
   #ready(): void {
@@ -144,6 +158,8 @@ export class ChildInstance {
 
   #end(exit: RunnerExit): void {
     if (this.#phase === "exited") return;
+    // A plain script may call `process.exit` before it could report that it is ready. It did start.
+    if (this.#isEvaluating && exit.error === undefined) this.#ready();
     this.#phase = "exited";
     this.#deadline?.cancel();
     this.#heartbeatWatchdog?.cancel();

@@ -3,7 +3,7 @@ import { pathToFileURL } from "node:url";
 import { type Duration, positiveMs, toMs } from "../../base/duration.js";
 import { callable, checkOptions, choice, invalidOption, label, type OptionRules } from "../../base/options.js";
 import { InlineModule } from "../child/inline-module.js";
-import type { RuntimeOptions } from "../child/protocol.js";
+import type { ModuleConfig, RuntimeOptions } from "../child/protocol.js";
 import { functionRunner } from "../runners/function-runner.js";
 import { type NestedSupervisor, nestedRunner } from "../runners/nested-runner.js";
 import { processRunner } from "../runners/process-runner.js";
@@ -74,9 +74,16 @@ function workerRunner(child: Exclude<Child, { supervisor: unknown }>, runtimeOpt
     callable("run", child.run);
     return functionRunner(child, runtimeOptions);
   }
-  if ("thread" in child) return threadRunner(child, { ...runtimeOptions, module: moduleUrl("thread", child.thread) });
+  if ("thread" in child) return threadRunner(child, moduleConfig(moduleUrl("thread", child.thread), runtimeOptions));
   checkArguments(child);
-  return processRunner(child, { ...runtimeOptions, module: moduleUrl("process", child.process) });
+  return processRunner(child, moduleConfig(moduleUrl("process", child.process), runtimeOptions));
+}
+
+function moduleConfig(module: string, runtimeOptions: RuntimeOptions): ModuleConfig {
+  const isTypeScript = /\.([cm]?ts|tsx)$/.test(new URL(module).pathname);
+  // A CommonJS bundle has no `import.meta.url`. The URL is not a `new URL(…)`, which bundlers take for an asset to copy.
+  const loader = isTypeScript && import.meta.url ? `${import.meta.url}/../../child/typescript-loader.js` : undefined;
+  return { ...runtimeOptions, module, loader };
 }
 
 const HEARTBEATS_PER_TIMEOUT = 5;

@@ -146,7 +146,11 @@ export class Supervisor extends Observable<SupervisorEvents> {
    * @throws `NOT_FOUND` if there is no such child.
    */
   async remove(id: string): Promise<void> {
-    const entry = this.#entry(id);
+    const [parent, entry] = this.#find(id);
+    await parent.#remove(entry);
+  }
+
+  async #remove(entry: ChildEntry): Promise<void> {
     const { instance } = entry;
     this.#markForStop(entry);
     entry.removed = true;
@@ -162,12 +166,13 @@ export class Supervisor extends Observable<SupervisorEvents> {
    * @throws `NOT_FOUND` if there is no such child.
    */
   kill(id: string): void {
-    this.#entry(id).instance?.kill();
+    const [, entry] = this.#find(id);
+    entry.instance?.kill();
   }
 
   /** Sends a message to a child. Returns false if the child is not running; the message is not kept for a restart. */
   send(id: string, message: unknown): boolean {
-    return this.#entries.get(id)?.instance?.send(message) ?? false;
+    return this.#tryFind(id)?.[1].instance?.send(message) ?? false;
   }
 
   /** The current state of each child, in start order. */
@@ -180,10 +185,23 @@ export class Supervisor extends Observable<SupervisorEvents> {
     }));
   }
 
-  #entry(id: string): ChildEntry {
-    const entry = this.#entries.get(id);
-    if (!entry) throw noSuchChild(id);
-    return entry;
+  #find(id: string): [parent: Supervisor, entry: ChildEntry] {
+    const found = this.#tryFind(id);
+    if (!found) throw noSuchChild(id);
+    return found;
+  }
+
+  /** Finds a child by its id, or a nested supervisor's child by the path that its events have, such as `"a/b"`. */
+  #tryFind(id: string): [parent: Supervisor, entry: ChildEntry] | undefined {
+    const own = this.#entries.get(id);
+    if (own) return [this, own];
+    // An id may itself contain a slash, so every slash is tried as the separator.
+    for (const { index } of String(id).matchAll(/\//g)) {
+      const nested = this.#entries.get(id.slice(0, index))?.instance?.nested;
+      const found = nested instanceof Supervisor && nested.#tryFind(id.slice(index + 1));
+      if (found) return found;
+    }
+    return undefined;
   }
 
   #register(child: Child): ChildEntry {

@@ -428,3 +428,19 @@ test.each<[unknown, string]>([
 ])("bad options are refused before anything starts: %j", (options, words) => {
   expect(() => supervisor(options as SupervisorOptions)).toThrow(words);
 });
+
+test("a nested child is reached by the id that its events have", async () => {
+  const scripted = new ScriptedChildren();
+  const inner = { id: "v1/in", supervisor: { backoff: false as const, children: [scripted.child("leaf")] } };
+  const tree = scripted.supervisor({ children: [{ id: "out", supervisor: { children: [inner] } }] });
+  await tree.start();
+  const heard: unknown[] = [];
+  scripted.contexts.get("leaf")?.onMessage((message) => heard.push(message));
+  expect([tree.send("out/v1/in/leaf", 1), tree.send("out/v1/in/other", 2), heard]).toEqual([true, false, [1]]);
+
+  tree.kill("out/v1/in/leaf");
+  await scripted.after(1);
+  await tree.remove("out/v1/in/leaf");
+  expect(reasons(scripted)).toEqual(["out/v1/in/leaf killed", "out/v1/in/leaf stopped"]);
+  expect(() => tree.kill("out/v1/in/leaf")).toThrow(/no child "out\/v1\/in\/leaf"/);
+});
