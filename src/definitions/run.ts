@@ -29,6 +29,22 @@ export interface StepContext {
   /** The same on every try of this step. Pass it to services that accept an idempotency key. */
   readonly idempotencyKey: string;
   readonly signal: AbortSignal;
+  /**
+   * Appends a chunk to the task's stream, for `client.watch`. Awaiting it is optional, and waits only if the store is behind.
+   *
+   * @throws `NOT_STORABLE`, or `VALUE_TOO_LARGE` for the chunk or the whole stream. The step then fails.
+   * @example
+   * ```ts
+   * import { task } from "watchbill";
+   *
+   * task("example", async (text: string, run) => {
+   *   await run.step("spell", async ({ emit }) => {
+   *     for (const word of text.split(" ")) await emit(word);
+   *   });
+   * });
+   * ```
+   */
+  readonly emit: (value: unknown) => Promise<void>;
 }
 
 export interface StepOptions {

@@ -6,6 +6,7 @@ import { CancelToken } from "../base/cancel-token.js";
 import { ignore } from "../base/ignore.js";
 import { decodeValue, encodeValue } from "../base/values.js";
 import { type ClaimedTask, type Outcome, type StoredStep, type TaskState } from "../store/contract.js";
+import { streamHint } from "../store/hints.js";
 import { DroppedSteps } from "./dropped-steps.js";
 import { retryDelayMs } from "../definitions/retry-delay.js";
 import { outcomeOfFailure, outcomeOfThrow } from "./failure-outcome.js";
@@ -20,6 +21,7 @@ import { type RunHost, RunView } from "./run.js";
 import { MAX_STEPS } from "./step-errors.js";
 import { StepPromise } from "./step-promise.js";
 import { insideStep } from "./steps/step.js";
+import { type StreamHost, StreamWriter } from "./stream-writer.js";
 import type { SuspensionPlan } from "./suspension.js";
 import { shield } from "./thrown-errors.js";
 import { isTracing } from "../client/tracing.js";
@@ -75,7 +77,7 @@ const NEVER_SUSPEND = MAX_STEPS + 1;
 const isSuccess = ({ kind }: Outcome): boolean => kind === "done" || kind === "continued";
 
 /** One claim of one task, from its handler's first line to the way it leaves `running`. */
-export class Attempt implements JournalHost, RunHost {
+export class Attempt implements JournalHost, RunHost, StreamHost {
   readonly task: ClaimedTask;
   readonly definition: TaskDefinition;
   readonly services: AttemptServices;
@@ -92,6 +94,7 @@ export class Attempt implements JournalHost, RunHost {
   #cancelToken: CancelToken | undefined;
   #journal: Journal | undefined;
   #progress: Progress | undefined;
+  #stream: StreamWriter | undefined;
   #dropped: DroppedSteps | undefined;
   #threwAtOnce: Set<string> | undefined;
   #nextInput: Promise<NextInput> | undefined;
@@ -129,6 +132,15 @@ export class Attempt implements JournalHost, RunHost {
     return this.#journal;
   }
 
+  get stream(): StreamWriter {
+    this.#stream ??= new StreamWriter(this);
+    return this.#stream;
+  }
+
+  get openedStream(): StreamWriter | undefined {
+    return this.#stream;
+  }
+
   storeNow(): number {
     return this.services.access.clock.now() + this.#storeOffsetMs;
   }
@@ -149,7 +161,9 @@ export class Attempt implements JournalHost, RunHost {
   reportProgress(value: unknown): Promise<void> {
     const latest = encodeValue(value, "progress", MAX_PROGRESS_BYTES);
     if (!this.isOpen) return Promise.resolve();
-    this.#progress ??= new Progress((text) => this.services.recorder.progress(this.task, text));
+    this.#progress ??= new Progress((text) =>
+      this.services.recorder.progress(this.task, text).then(() => this.#tellWatchers()),
+    );
     this.#progress.report(latest);
     // On SQLite the report waits for the write lock, which a transaction around this call holds.
     return insideStep.current?.holdsLocks ? Promise.resolve() : this.#progress.saved;
@@ -173,7 +187,8 @@ export class Attempt implements JournalHost, RunHost {
   }
 
   #endRound(next: NextInput): void {
-    if (this.#state.name === "running") this.#finish(outcomeOfRound(this, next, this.journal, 0));
+    if (this.#state.name === "running")
+      this.#finish(outcomeOfRound(this, next, this.journal, this.#stream?.roundSize ?? 0));
     else this.#onLateHandler();
   }
 
@@ -183,6 +198,8 @@ export class Attempt implements JournalHost, RunHost {
   start(around?: (call: () => Promise<void>) => Promise<void>): void {
     if (!this.isOpen) return;
     this.#state = RUNNING;
+    // The chunks of steps that were left unfinished are reset at once, whether or not those steps run again.
+    if (this.task.hasStream) this.#stream = new StreamWriter(this);
     this.#context = emptyContext();
     const call = (): Promise<void> => {
       // Abort listeners run in `#context`. It must include what `around` adds, or their errors could not be traced.
@@ -356,6 +373,7 @@ export class Attempt implements JournalHost, RunHost {
     this.#state = state;
     this.closedAt = this.services.access.clock.now();
     this.#journal?.close();
+    if (state.name === "aborted") this.#stream?.stop();
     this.#listener.closed(this);
     if (state.name === "aborted") {
       this.#wrapperEnd?.reject(shield(state.reason));
@@ -380,14 +398,26 @@ export class Attempt implements JournalHost, RunHost {
       settled: (isAccepted) => {
         if (isAccepted === false) this.#listener.refused(this, undefined);
         this.#listener.settled(this, isAccepted ? pending.outcome : undefined);
+        // The store announces by itself that tasks have ended, but not which.
+        if (this.#stream || pending.outcome.kind !== "done") this.#tellWatchers();
         if (!isAccepted || pending.outcome !== outcome || this.#state.name !== "suspended") return;
         this.#state.isStored = true;
         if (this.#state.wasBusy) this.#resumeEarly(this.#state);
       },
     };
     const { recorder } = this.services;
-    // The last progress and the dropped steps are stored first, so that a client that sees the outcome sees them too.
-    if (!this.#progress && !this.#dropped) recorder.finish(pending);
-    else void Promise.all([this.#progress?.saved, this.#dropped?.reported]).then(() => recorder.finish(pending));
+    // The last progress, dropped steps and resets are stored first, so that a client that sees the outcome sees them too.
+    if (!this.#progress && !this.#dropped && !this.#stream) recorder.finish(pending);
+    else
+      void Promise.all([this.#progress?.saved, this.#dropped?.reported, this.#stream?.flush()]).then(() =>
+        recorder.finish(pending),
+      );
+  }
+
+  /** Only a task that has a stream pays for telling other processes. Their watchers of any other task poll. */
+  #tellWatchers(): void {
+    const { hints } = this.services.access;
+    if (this.#stream) hints.publish(streamHint([this.task.seq]));
+    else hints.receive(streamHint([this.task.seq]));
   }
 }

@@ -41,6 +41,11 @@ export class StoreAccess {
     this.#isListening = true;
   }
 
+  /** Aborts when `stop` is called. */
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
   /** Throws if a user's write is not allowed now. Call it synchronously, so that it sees the user's async context. */
   checkWrite(tx?: unknown): void {
     this.#stopping.signal.throwIfAborted();

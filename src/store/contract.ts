@@ -12,4 +12,5 @@ export * from "./contract/monitoring.js";
 export * from "./contract/queue.js";
 export * from "./contract/schedules.js";
 export * from "./contract/space.js";
+export * from "./contract/streams.js";
 export * from "./contract/tasks.js";

@@ -8,6 +8,8 @@ export type Hint =
   | { readonly kind: "done" }
   /** A task that is running has been sent a message. */
   | { readonly kind: "message" }
+  /** The streams of these tasks, by `seq`, have news. Without `tasks`, any may have. */
+  | { readonly kind: "stream"; readonly tasks?: readonly number[] | undefined }
   | { readonly kind: "changed" };
 
 /** What a write gives its caller, and the hints that the store publishes once the write has committed. */
@@ -20,6 +22,11 @@ export interface Announced<Result> {
 
 export const CHANGED: Hint = { kind: "changed" };
 
+/** A hint that goes to other processes names no more tasks than this, so that it fits a notification or a packet. */
+const MAX_TASKS_SENT = 50;
+
+export const streamHint = (tasks: readonly number[]): Hint => ({ kind: "stream", tasks });
+
 /** Hints that wait to be sent. Those of one kind and name are merged. */
 export class PendingHints {
   readonly #hints = new Map<string, Hint>();
@@ -31,7 +38,8 @@ export class PendingHints {
   add(hint: Hint): void {
     const key = hint.kind === "work" ? `work ${hint.name}` : hint.kind;
     const known = this.#hints.get(key);
-    if (!known || lowestSeq(hint) < lowestSeq(known)) this.#hints.set(key, hint);
+    if (hint.kind === "stream") this.#hints.set(key, mergeStreamHints(hint, known));
+    else if (!known || lowestSeq(hint) < lowestSeq(known)) this.#hints.set(key, hint);
   }
 
   takeAll(): Hint[] {
@@ -39,6 +47,12 @@ export class PendingHints {
     this.#hints.clear();
     return hints;
   }
+}
+
+function mergeStreamHints(hint: Extract<Hint, { kind: "stream" }>, known: Hint | undefined): Hint {
+  const earlier = known?.kind === "stream" ? known.tasks : [];
+  const tasks = earlier && hint.tasks && [...new Set([...earlier, ...hint.tasks])];
+  return tasks && tasks.length <= MAX_TASKS_SENT ? streamHint(tasks) : { kind: "stream" };
 }
 
 const lowestSeq = (hint: Hint): number => (hint.kind === "work" ? (hint.from ?? Infinity) : Infinity);

@@ -8,6 +8,7 @@ import type {
   QueueStore,
   ScheduleStore,
   SpaceStore,
+  StreamStore,
 } from "./contract.js";
 import type { Database } from "./database.js";
 import { Hints } from "./hints.js";
@@ -18,6 +19,7 @@ import { queueStore } from "./queue/queue-store.js";
 import { Runner } from "./commit/runner.js";
 import { scheduleStore } from "./schedules/schedule-store.js";
 import { spaceStore } from "./space/space-store.js";
+import { streamStore } from "./streams/stream-store.js";
 
 /** The store's connection and lifecycle, as opposed to its operations. */
 export interface StoreConnection
@@ -25,6 +27,8 @@ export interface StoreConnection
   /** The hints of this process's writes, and after `listen()` those of other processes too. */
   readonly hints: Hints;
   listen(): void;
+  /** Listens for a while, unless `listen()` was called. Does nothing on SQLite, where listening is only polling. */
+  listenUntil(signal: AbortSignal): void;
 }
 
 export type Store = StoreConnection &
@@ -34,20 +38,28 @@ export type Store = StoreConnection &
   MessageStore &
   MonitoringStore &
   ScheduleStore &
-  SpaceStore;
+  SpaceStore &
+  StreamStore;
 
 export function createStore(database: Database, clock: Clock): Store {
   const hints = new Hints();
   const runner = new Runner(database, hints, clock);
   // A task's end is too frequent to send through the database. Callers of `result` learn of it by polling or by gossip.
   hints.on((hint, isOwn) => isOwn && hint.kind !== "done" && database.notify(hint));
+  let isListening = false;
   return {
     dialect: database.dialect,
     location: database.location,
     hints,
     ready: () => database.ready(),
     route: () => database.route(),
-    listen: () => database.listen((hint) => hints.receive(hint)),
+    listen() {
+      isListening = true;
+      database.listen((hint) => hints.receive(hint));
+    },
+    listenUntil(signal) {
+      if (!isListening && database.hasRoundTrips) database.listen((hint) => hints.receive(hint), signal);
+    },
     refuseBypass: () => database.refuseBypass(),
     close: () => database.close(),
     ...queueStore({ database, runner, hints, clock }),
@@ -57,5 +69,6 @@ export function createStore(database: Database, clock: Clock): Store {
     ...monitoringStore(database),
     ...scheduleStore(database, runner),
     ...spaceStore(database, runner),
+    ...streamStore(database, runner, clock),
   };
 }

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { encodeValue } from "../../base/values.js";
 import { timeout } from "../../resilience/timeout.js";
 import type { StepContext, StepOptions } from "../../definitions/run.js";
+import { ChunkEmitter } from "./emitter.js";
 import { readStepOptions, withRetries } from "./retries.js";
 import { withoutBlockedTime } from "./step-clock.js";
 import { insideStep, type StepExecutor, type StepHost } from "./step.js";
@@ -19,17 +20,30 @@ export function functionStep(host: StepHost, fn: (step: StepContext) => unknown,
   const { retries, timeoutMs } = readStepOptions(host, options);
   return withRetries(host, retries, async (step) => {
     const { name } = step;
+    if (host.openedStream) {
+      await host.openedStream.beginRun(name);
+      host.cancelToken.throwIfCancelled();
+    }
+    const emitter = new ChunkEmitter(host, name);
     const call = (source: { readonly signal: AbortSignal }): Promise<unknown> =>
       insideStep.run({ host, name }, () => {
-        const context = lazyContext(host, name, source);
+        const context = lazyContext(host, name, source, emitter);
         return host.task.retriedFence === null ? fn(context) : reportingEarlyThrow(host, name, () => fn(context));
       });
-    const value = await (timeoutMs
-      ? timeout(timeoutMs, { clock: withoutBlockedTime(host.services.access.clock) }).execute(
-          call,
-          host.cancelToken.signal,
-        )
-      : call(host.cancelToken));
+    let value: unknown;
+    try {
+      value = await (timeoutMs
+        ? timeout(timeoutMs, { clock: withoutBlockedTime(host.services.access.clock) }).execute(
+            call,
+            host.cancelToken.signal,
+          )
+        : call(host.cancelToken));
+    } catch (error) {
+      await emitter.end("failed");
+      throw error;
+    }
+    const storing = emitter.end("returned");
+    if (storing) await storing;
     return step.record({ status: "done", value: encodeValue(value, "result") });
   });
 }
@@ -48,8 +62,14 @@ function reportingEarlyThrow(host: StepHost, name: string, call: () => unknown):
 }
 
 /** An idempotency key and a signal each cost more than the rest of a step, and many steps use neither. */
-function lazyContext(host: StepHost, name: string, source: { readonly signal: AbortSignal }): StepContext {
+function lazyContext(
+  host: StepHost,
+  name: string,
+  source: { readonly signal: AbortSignal },
+  emitter: ChunkEmitter,
+): StepContext {
   return {
+    emit: (value) => emitter.emit(value),
     get idempotencyKey() {
       return idempotencyKey(host, name);
     },

@@ -12,6 +12,11 @@ export interface StepHost {
   readonly definition: TaskDefinition;
   readonly services: AttemptServices;
   readonly cancelToken: CancelToken;
+  readonly isOpen: boolean;
+  /** The writer of the task's stream, which is made when first asked for. */
+  readonly stream: ChunkSink;
+  /** The same if it has been made, as it has for a task that ever emitted a chunk. */
+  readonly openedStream: ChunkSink | undefined;
   /** The store's time. It may lag, but is never ahead, whatever this machine's clock says. */
   storeNow(): number;
   /** Moves `storeNow` forward to a time that the store is known to have reached. */
@@ -19,6 +24,13 @@ export interface StepHost {
   backoffMs(failures: number): number;
   /** The function of a retried task's step threw before it had awaited anything. */
   onThrewAtOnce(step: string): void;
+}
+
+/** What steps use of a `StreamWriter`. */
+export interface ChunkSink {
+  beginRun(step: string): Promise<void>;
+  add(step: string, chunk: unknown): Promise<void>;
+  flush(): Promise<void>;
 }
 
 export type StepEntry = Pick<StepRecord, "status" | "value"> &

@@ -4,6 +4,7 @@ import { forgetMessages } from "../messages/receive.js";
 import { isIn, table } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { q } from "../sql/query.js";
+import { NEXT_STREAM_FROM, trimStream } from "../streams/write.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD } from "./fence.js";
 
 // `run.continueAsNew` ends a round in the one commit that ends its claim, so a crash leaves either the old round with all
@@ -23,8 +24,9 @@ export function beginNextRounds(outcomes: readonly Continued[]): Optional[] {
     q`update watchbill.tasks as t
       set input = r.input, key = r.key, version = r.version, round = t.round + 1, continuations = t.continuations + 1,
         last_old_child = (${lastChild}), attempts = 1, failures = 0, crashes = 0, moved = 0, busy_steps = null,
-        retried_fence = null
+        retried_fence = null, stream_from = ${NEXT_STREAM_FROM}
       from ${table(rows, { ...CLAIM_COLUMNS, input: "text", key: "text", version: "int" })} r where ${JOIN_HELD}`,
+    ...outcomes.map(({ task }) => task.hasStream && trimStream(task.seq)),
     forgetMessages(outcomes.map(({ task }) => task.seq)),
     markKeysDirty(outcomes.flatMap(({ task, key }) => (key === task.key ? [] : { name: task.name, key }))),
   ];
