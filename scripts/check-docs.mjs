@@ -3,6 +3,7 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import ts from "typescript";
+import { FRAMEWORKS } from "./guides.mjs";
 
 const pages = [
   "README.md",
@@ -56,8 +57,10 @@ const sources = readdirSync("src", { recursive: true })
 // The samples are written inside the package, so that "watchbill" resolves to it.
 const folder = resolve("dist/.samples");
 mkdirSync(folder, { recursive: true });
+// A framework's guide needs that framework, and is compiled by `npm run test:frameworks`.
+const guides = FRAMEWORKS.map((name) => join("docs", `${name}.md`));
 const samples = [
-  ...pages.flatMap((page) => samplesIn(page, readFileSync(page, "utf8"))),
+  ...pages.filter((page) => !guides.includes(page)).flatMap((page) => samplesIn(page, readFileSync(page, "utf8"))),
   ...sources.flatMap(examplesIn),
 ].map((sample, index) => ({ ...sample, file: join(folder, `${index}.mts`) }));
 for (const { file, code } of samples) writeFileSync(file, code);

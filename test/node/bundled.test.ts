@@ -39,3 +39,26 @@ test("on SQLite, a node runs from a bundle that leaves the native driver out", a
   symlinkSync(resolve("node_modules"), join(folder, "node_modules"));
   expect(await runBundled("store.db", { format: "cjs", external: ["better-sqlite3"] }, folder)).toEqual(WORKS);
 });
+
+// Needs a Node that has its own SQLite.
+test.skipIf(!process.getBuiltinModule("node:sqlite"))(
+  "both threads use one SQLite, though the bundle has broken better-sqlite3",
+  async () => {
+    const folder = tempFolder();
+    symlinkSync(resolve("node_modules"), join(folder, "node_modules"));
+    const contents = `require("watchbill").start({ store: "store.db" }).then((node) => {
+    console.log(process.report.getReport().sharedObjects.filter((path) => path.includes("better_sqlite3")).length);
+    return node.stop();
+  });`;
+    const outfile = join(folder, "app.cjs");
+    await build({
+      stdin: { contents, resolveDir: process.cwd() },
+      outfile,
+      bundle: true,
+      platform: "node",
+      logLevel: "error",
+    });
+    const settings = { cwd: folder, env: { ...process.env, WATCHBILL_SQLITE_DRIVER: "" } };
+    expect((await promisify(execFile)(process.execPath, [outfile], settings)).stdout).toBe("0\n");
+  },
+);
