@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import { ignore } from "../base/ignore.js";
 import { VERSION } from "../base/version.js";
+import { cancelCommand, deleteCommand, rescheduleCommand, retryCommand } from "./commands/change-tasks.js";
 import { dashboardCommand } from "./commands/dashboard.js";
 import { demoCommand } from "./commands/demo.js";
 import { doctorCommand } from "./commands/doctor.js";
@@ -10,20 +11,30 @@ import { listCommand } from "./commands/list.js";
 import { membersCommand } from "./commands/members.js";
 import { migrateCommand } from "./commands/migrate.js";
 import { pauseCommand, resumeCommand } from "./commands/pause-resume.js";
-import { cancelCommand, retryCommand } from "./commands/retry-cancel.js";
 import { runCommand } from "./commands/run.js";
 import { schedulesCommand } from "./commands/schedules.js";
 import { showCommand } from "./commands/show.js";
 import { simulateCommand } from "./commands/simulate.js";
 import { spaceCommand } from "./commands/space.js";
 import { statusCommand } from "./commands/status.js";
+import { stepsCommand } from "./commands/steps.js";
 import { EXIT, Failure, sanitizeMessage, printError } from "./errors.js";
 import { addPostgresOptions } from "./connection/store.js";
 
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
-  "Look:": [statusCommand, listCommand, showCommand, membersCommand, dashboardCommand, doctorCommand],
-  "Change:": [retryCommand, cancelCommand, pauseCommand, resumeCommand, schedulesCommand, spaceCommand, migrateCommand],
+  "Look:": [statusCommand, listCommand, showCommand, stepsCommand, membersCommand, dashboardCommand, doctorCommand],
+  "Change:": [
+    retryCommand,
+    rescheduleCommand,
+    cancelCommand,
+    deleteCommand,
+    pauseCommand,
+    resumeCommand,
+    schedulesCommand,
+    spaceCommand,
+    migrateCommand,
+  ],
   "Try it out:": [demoCommand, simulateCommand],
 };
 

@@ -1,31 +1,22 @@
-import { sleep } from "../base/clock.js";
-import { checkOptions, choice, invalidOption, label, type OptionRules, wholeNumber } from "../base/options.js";
-import { randomNonce } from "../base/random.js";
+import { checkOptions, invalidOption, label, wholeNumber } from "../base/options.js";
+import type { TaskRef } from "../definitions/task-ref.js";
 import { spaceFactory } from "../space/space-factory.js";
 import type { StoreAccess } from "../store/access.js";
-import { type CountRow, type ListCursor, TASK_STATES, TASK_VALUES, type TaskFilter } from "../store/contract.js";
-import type { Client, Counts, Filter } from "./types.js";
-import { definitionOf } from "../definitions/definition.js";
+import { type CountRow, type ListCursor, TASK_STATES, TASK_VALUES } from "../store/contract.js";
+import { changeTasks, createBulkActions } from "./bulk.js";
+import { FILTERS, nameOf, toStoreFilter } from "./filters.js";
 import { createMessaging } from "./messaging.js";
-import { createSchedules } from "./schedules/schedules.js";
 import type { Producer } from "./producer.js";
+import { createRepairs } from "./repair.js";
 import { createResultMethod } from "./results.js";
+import { createSchedules } from "./schedules/schedules.js";
+import { readSteps } from "./steps.js";
 import { toInfo, toSummary } from "./task-info.js";
-import type { TaskRef } from "../definitions/task-ref.js";
+import type { Client, Counts, ListOptions, TaskPage } from "./types.js";
 
-const FILTERS: OptionRules<Filter> = { name: "value", state: "value", key: "value" };
+export { changeTasks, toStoreFilter };
+
 const MAX_PAGE = 1000;
-
-const nameOf = (task: TaskRef | string): string =>
-  typeof task === "string" ? label("name", task) : definitionOf(task).name;
-
-export function toStoreFilter({ name, state, key }: Filter): TaskFilter {
-  return {
-    name: name === undefined ? undefined : nameOf(name),
-    state: state === undefined ? undefined : choice("state", state, TASK_STATES),
-    key: key === undefined ? undefined : label("key", key),
-  };
-}
 
 export function sumCounts(rows: readonly CountRow[]): Counts {
   const counts = { ...Object.fromEntries(TASK_STATES.map((state) => [state, 0])), oldestDueAt: undefined } as Counts;
@@ -37,46 +28,16 @@ export function sumCounts(rows: readonly CountRow[]): Counts {
   return counts;
 }
 
-/** Cancels or retries tasks, and returns how many it changed. */
-export async function changeTasks(
-  access: StoreAccess,
-  action: "cancel" | "retry",
-  ids: string[],
-  nonce = randomNonce(access.random),
-): Promise<number> {
-  // A large family takes many calls. If this process ends first, a node does the rest.
-  for (;;) {
-    const { changed, isComplete } = await access.write(() => access.store[action](ids, nonce));
-    if (isComplete) return changed;
-    await sleep(access.clock, 0);
-  }
-}
-
 /** `owner` returns the id of the node's lease. A client from `connect()` has no lease. */
 export function createClient(access: StoreAccess, producer: Producer, owner?: () => string | undefined): Client {
   const { store, calls } = access;
 
-  /**
-   * Works in batches from the newest task down, so that no transaction is long and tasks enqueued meanwhile are left
-   * alone.
-   */
-  async function changeMany(action: "cancel" | "retry", filter: TaskFilter): Promise<number> {
-    // All batches share one nonce. That is how a later retry of a parent knows which children were cancelled with it.
-    const nonce = randomNonce(access.random);
-    const { key } = filter;
-    if (action === "cancel" && key !== undefined)
-      await access.write(() => store.cancelUnkeyed({ ...filter, key }, nonce));
-    let changed = 0;
-    let after: ListCursor | undefined;
-    do {
-      const { tasks, next } = await calls.briefly(() =>
-        store.listTasks({ ...filter, order: "newest", limit: MAX_PAGE, after, values: [] }),
-      );
-      const ids = tasks.map(({ id }) => id);
-      if (ids.length > 0) changed += await changeTasks(access, action, ids, nonce);
-      after = next;
-    } while (after);
-    return changed;
+  async function list(options: ListOptions = {}): Promise<TaskPage> {
+    checkOptions("list", options, { ...FILTERS, limit: "value", cursor: "value" });
+    const limit = wholeNumber("limit", options.limit ?? 100, 1, MAX_PAGE);
+    const page = { ...toStoreFilter(options), limit, after: readCursor(options.cursor), values: TASK_VALUES };
+    const { tasks, next } = await calls.briefly(() => store.listTasks({ ...page, order: "newest" }));
+    return { tasks: tasks.map(toSummary), cursor: next && String(next.seq) };
   }
 
   async function setPaused(
@@ -98,30 +59,19 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
       return detail && toInfo(detail);
     },
     result: createResultMethod(access),
-    async list(options = {}) {
-      checkOptions("list", options, { ...FILTERS, limit: "value", cursor: "value" });
-      const limit = wholeNumber("limit", options.limit ?? 100, 1, MAX_PAGE);
-      const page = { ...toStoreFilter(options), limit, after: readCursor(options.cursor), values: TASK_VALUES };
-      const { tasks, next } = await calls.briefly(() => store.listTasks({ ...page, order: "newest" }));
-      return { tasks: tasks.map(toSummary), cursor: next && String(next.seq) };
-    },
+    list: list as Client["list"],
+    steps: (id, options) => readSteps(access, id, options),
     async counts(options = {}) {
-      checkOptions("counts", options, { name: "value" });
-      const { name } = toStoreFilter(options);
-      return sumCounts(await calls.briefly(() => store.countTasks({ names: name === undefined ? undefined : [name] })));
+      checkOptions("counts", options, FILTERS);
+      const { name, ...others } = toStoreFilter(options);
+      const count = Object.values(others).some((value) => value !== undefined)
+        ? () => store.countMatches({ name, ...others })
+        : () => store.countTasks({ names: name === undefined ? undefined : [name] });
+      return sumCounts(await calls.briefly(count));
     },
     cancel: async (id) => (await changeTasks(access, "cancel", [label("id", id)])) > 0,
-    retry: async (id) => (await changeTasks(access, "retry", [label("id", id)])) > 0,
-    async cancelMany(filter) {
-      checkOptions("cancelMany", filter, FILTERS);
-      const checked = toStoreFilter(filter);
-      return changeMany("cancel", checked.state ? checked : { ...checked, unfinished: true });
-    },
-    async retryMany(filter) {
-      checkOptions("retryMany", filter, FILTERS);
-      const state = choice("state", filter.state ?? "dead", ["dead", "cancelled"]);
-      return changeMany("retry", toStoreFilter({ ...filter, state }));
-    },
+    ...createRepairs(access, producer),
+    ...createBulkActions(access),
     pause: (task, options) => setPaused("pause", task, options),
     resume: (task, options) => setPaused("resume", task, options),
     ...createMessaging(access),

@@ -8,6 +8,7 @@ import type { Enqueued, EnqueueRequest, EnqueueResult, Grouped } from "../store/
 import { mayFitLater } from "../store/errors.js";
 import { type Draft, ITEM_OPTIONS, type Requests } from "./requests.js";
 import type { BatchOptions, EnqueueOptions } from "../definitions/enqueue-options.js";
+import type { TaskDefinition } from "../definitions/definition.js";
 import type { TaskRef } from "../definitions/task-ref.js";
 
 const BATCH_OPTIONS: OptionRules<BatchOptions> = { tx: "value", whenFull: "value", signal: "signal" };
@@ -23,6 +24,11 @@ export class Producer {
     this.#access = access;
     this.#requests = requests;
     this.#batcher = new Batcher(access.clock, (batch) => access.calls.briefly(() => access.store.enqueueEach(batch)));
+  }
+
+  /** The definition that checks this task's input, if this process has one. */
+  definitionFor(task: TaskRef | string): TaskDefinition | undefined {
+    return this.#requests.definitionFor(task);
   }
 
   enqueue(task: TaskRef | string, input: unknown, options: EnqueueOptions = {}): Promise<Enqueued> {

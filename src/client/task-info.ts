@@ -5,7 +5,7 @@ import { type HistoryEntry, historyOf } from "./history.js";
 import { type Obstacle, findObstacle } from "./obstacle.js";
 
 /** A task as `list` returns it. */
-export interface TaskSummary {
+export interface TaskSummary<Input = unknown, Output = unknown> {
   readonly id: string;
   readonly name: string;
   readonly state: TaskState;
@@ -22,8 +22,9 @@ export interface TaskSummary {
   /** The node that holds it, or held it last. */
   readonly node: string | undefined;
   readonly parentId: string | undefined;
-  readonly input: unknown;
-  readonly result: unknown;
+  readonly input: Input;
+  /** Set once it is done. */
+  readonly result: Output | undefined;
   /** Why it died, or why its last attempt failed. */
   readonly error: ErrorData | undefined;
   readonly meta: unknown;

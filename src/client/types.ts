@@ -4,15 +4,40 @@ import type { Tuple } from "../definitions/tuple.js";
 import type { Enqueued, TaskState } from "../store/contract.js";
 import type { Messaging } from "./messaging.js";
 import type { Schedules } from "./schedules/schedules.js";
+import type { StepPage, StepsOptions } from "./steps.js";
 import type { TaskInfo, TaskSummary } from "./task-info.js";
-import type { BatchOptions, EnqueueOptions, InputAnd, Item, ItemOptions } from "../definitions/enqueue-options.js";
+import type {
+  BatchOptions,
+  EnqueueOptions,
+  InputAnd,
+  Item,
+  ItemOptions,
+  Placement,
+} from "../definitions/enqueue-options.js";
 import type { TaskRef } from "../definitions/task-ref.js";
 
+/** A task matches if it meets every condition that is given. */
 export interface Filter {
   name?: TaskRef | string | undefined;
   state?: TaskState | undefined;
   key?: string | undefined;
+  tag?: string | undefined;
+  /** The id of the task that spawned it. */
+  parent?: string | undefined;
+  /** Enqueued at this time or later. */
+  since?: Date | number | undefined;
+  /** Enqueued before this time. */
+  until?: Date | number | undefined;
 }
+
+export interface RetryOptions<Input = unknown> {
+  /** Replaces the task's input. Steps that are on record keep their results, unless `from` says otherwise. */
+  input?: Input;
+  /** Runs this step, and all that were recorded after it, again under new idempotency keys. The task may be `done`. */
+  from?: string;
+}
+
+export type RescheduleOptions = Pick<Placement, "at" | "delay" | "priority">;
 
 export interface ListOptions extends Filter {
   /** The most tasks in one page, up to 1,000. Default: 100. */
@@ -21,9 +46,9 @@ export interface ListOptions extends Filter {
   cursor?: string | undefined;
 }
 
-export interface TaskPage {
+export interface TaskPage<Input = unknown, Output = unknown> {
   /** Newest first. */
-  readonly tasks: TaskSummary[];
+  readonly tasks: TaskSummary<Input, Output>[];
   /** Pass this to `list` for the next page. It is `undefined` on the last page. */
   readonly cursor: string | undefined;
 }
@@ -120,6 +145,19 @@ export interface Client extends Messaging {
    */
   result<Output>(task: TaskRef<unknown, Output>, id: string, options?: ResultOptions): Promise<Output>;
   /**
+   * Returns one page of the tasks of one definition that match, newest first, with their inputs and results typed.
+   *
+   * @example
+   * ```ts
+   * import { connect, task } from "watchbill";
+   *
+   * const client = connect();
+   * const { tasks } = await client.list({ name: task<string, number>("count-words"), state: "done" });
+   * const words: number | undefined = tasks[0]?.result;
+   * ```
+   */
+  list<Input, Output>(options: ListOptions & { name: TaskRef<Input, Output> }): Promise<TaskPage<Input, Output>>;
+  /**
    * Returns one page of the tasks that match, newest first.
    *
    * @example
@@ -133,7 +171,21 @@ export interface Client extends Messaging {
    */
   list(options?: ListOptions): Promise<TaskPage>;
   /**
-   * Counts the tasks in each state, for one name or for all.
+   * Returns one page of a task's steps, with their whole values.
+   *
+   * @throws `NOT_FOUND` if there is no task with that id.
+   * @example
+   * ```ts
+   * import { connect } from "watchbill";
+   *
+   * const client = connect();
+   * const { steps } = await client.steps("order:17");
+   * for (const { name, status, result } of steps) console.log(name, status, result);
+   * ```
+   */
+  steps(id: string, options?: StepsOptions): Promise<StepPage>;
+  /**
+   * Counts the tasks that match, in each state.
    *
    * @example
    * ```ts
@@ -143,7 +195,7 @@ export interface Client extends Messaging {
    * const { waiting, running } = await client.counts({ name: "welcome" });
    * ```
    */
-  counts(options?: Pick<Filter, "name">): Promise<Counts>;
+  counts(options?: Filter): Promise<Counts>;
   /**
    * Cancels a task, and its children unless they are detached. Returns false if there is no such task, or if it has
    * ended.
@@ -160,6 +212,8 @@ export interface Client extends Messaging {
   /**
    * Resumes a dead or cancelled task at the step where it stopped. Returns false for any other task.
    *
+   * @throws `INVALID_OPTION` if the task has recorded no step named `from`. `INVALID_INPUT` if this node serves the task,
+   * and `input` does not fit its schema.
    * @example
    * ```ts
    * import { connect } from "watchbill";
@@ -168,7 +222,47 @@ export interface Client extends Messaging {
    * const wasRetried = await client.retry("welcome:17");
    * ```
    */
-  retry(id: string): Promise<boolean>;
+  retry(id: string, options?: RetryOptions): Promise<boolean>;
+  /**
+   * Retries a task, and checks a new `input` against the task's type and schema.
+   *
+   * @throws `INVALID_INPUT` if `input` does not fit the schema, `INVALID_OPTION` if the task has recorded no step named
+   * `from`, and `ID_CONFLICT` if the id belongs to a task with another name.
+   * @example
+   * ```ts
+   * import { connect, task } from "watchbill";
+   *
+   * const client = connect();
+   * await client.retry(task<string>("welcome"), "welcome:17", { input: "ada@example.com", from: "send" });
+   * ```
+   */
+  retry<Input>(task: TaskRef<Input>, id: string, options?: RetryOptions<NoInfer<Input>>): Promise<boolean>;
+  /**
+   * Gives a task that is `scheduled` or `waiting` another time or priority. Returns false for any other task.
+   *
+   * @throws `INVALID_OPTION` if none of `at`, `delay` and `priority` is given.
+   * @example
+   * ```ts
+   * import { connect } from "watchbill";
+   *
+   * const client = connect();
+   * const runsNow = await client.reschedule("welcome:17", { delay: 0 });
+   * ```
+   */
+  reschedule(id: string, options: RescheduleOptions): Promise<boolean>;
+  /**
+   * Deletes a task in any state, with all of its descendants and everything that is stored for them. A handler that is
+   * running is aborted, and the id is free again. Returns false if there is no such task.
+   *
+   * @example
+   * ```ts
+   * import { connect } from "watchbill";
+   *
+   * const client = connect();
+   * const wasDeleted = await client.delete("welcome:17");
+   * ```
+   */
+  delete(id: string): Promise<boolean>;
   /**
    * Cancels the tasks that match, and returns how many it cancelled.
    *
@@ -193,6 +287,20 @@ export interface Client extends Messaging {
    * ```
    */
   retryMany(filter: Filter): Promise<number>;
+  /**
+   * Deletes the tasks that match as `delete` does, and returns how many matched.
+   *
+   * @throws `INVALID_OPTION` if the filter is empty, or one of its conditions is `undefined`. `TIMEOUT` if tasks that may
+   * have the tag are still waiting for a node to work their tags out.
+   * @example
+   * ```ts
+   * import { connect } from "watchbill";
+   *
+   * const client = connect();
+   * const deleted = await client.deleteMany({ tag: "customer:17" });
+   * ```
+   */
+  deleteMany(filter: Filter): Promise<number>;
   /**
    * Stops every node from starting tasks with this name, or with one key of it, until `resume`. Running tasks continue.
    *

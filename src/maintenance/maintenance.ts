@@ -10,6 +10,7 @@ import { Ticker } from "./cron/ticker.js";
 import { runRetention } from "./retention.js";
 import { Scheduler } from "./scheduler.js";
 import { SingletonRunner } from "./singleton-runner.js";
+import { runTagging } from "./tagging.js";
 
 export interface MaintenanceDependencies {
   readonly access: StoreAccess;
@@ -64,6 +65,9 @@ export class Maintenance {
     ];
     this.#ticker = new Ticker({ access, lease, scheduler, served: schedules, isReadOnly, logger });
     if (schedules.length > 0) this.loops.push({ id: "cron", run: ({ signal }) => this.#ticker.run(signal) });
+    const tagging = { access, definitions: definitions.filter(({ tags }) => tags), isReadOnly, logger };
+    if (tagging.definitions.length > 0)
+      this.loops.push({ id: "tagging", run: ({ signal }) => runTagging(tagging, signal) });
     this.singletonLoops = this.#runners.map((runner, index) => ({
       id: `singleton ${index}`,
       stopTimeout: Infinity,

@@ -2,8 +2,11 @@ import { Command, Option } from "commander";
 import { WatchbillError } from "../../base/errors.js";
 import { label } from "../../base/options.js";
 import { encodeValue } from "../../base/values.js";
+import type { Debounce } from "../../definitions/enqueue-options.js";
+import { checkTags } from "../../definitions/tags.js";
 import type { Enqueued } from "../../store/contract.js";
-import { durationInMs, instant, wholeNumberFrom } from "../input/flag-parsers.js";
+import { durationInMs } from "../input/flag-parsers.js";
+import { addTimingOptions, type TimingFlags } from "../input/timing.js";
 import { usageError } from "../errors.js";
 import { readFleet, servedNames } from "../connection/fleet.js";
 import { parseValue } from "../input/json-argument.js";
@@ -13,13 +16,15 @@ import { Progress } from "../output/progress.js";
 import { type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { formatCount, nameSome, plural, quoted, safe } from "../output/text.js";
 
-interface EnqueueFlags extends StoreFlag, JsonFlag {
+interface EnqueueFlags extends StoreFlag, JsonFlag, TimingFlags {
   readonly id?: string;
   readonly file?: string;
   readonly idField?: string;
-  readonly delay?: number;
-  readonly at?: Date;
-  readonly priority?: number;
+  readonly tag?: string[];
+  readonly key?: string;
+  readonly debounce?: number;
+  readonly debounceKey?: string;
+  readonly maxWait?: number;
 }
 
 interface Item {
@@ -27,30 +32,39 @@ interface Item {
   readonly id: string | undefined;
 }
 
-const MAX_PRIORITY = 2 ** 31 - 1;
 const SLOW_TO_WRITE = 20_000;
 
 export function enqueueCommand(): Command {
-  return new Command("enqueue")
+  const command = new Command("enqueue")
     .description("add a task, or one for each value in a file")
     .argument("<name>", "the task's name")
     .argument("[json]", "its input")
     .option("--id <id>", "its id: while that task is kept, the same id adds no second one")
     .option("--file <path>", "JSON Lines or a JSON array, all or nothing; - is standard input")
-    .option("--id-field <name>", "take each task's id from this field of its input")
-    .addOption(new Option("--delay <duration>", "start no sooner than this, such as 90s or 3d").argParser(durationInMs))
+    .option("--id-field <name>", "take each task's id from this field of its input");
+  return addTimingOptions(command)
+    .option("--tag <tag>", "a label by which to find it; may be repeated", (tag, tags: string[] = []) => [...tags, tag])
+    .option("--key <key>", "its key, so that no node has to work it out")
     .addOption(
-      new Option("--at <time>", "start no sooner than 2030-01-31T09:00Z").argParser(instant).conflicts("delay"),
+      new Option(
+        "--debounce <duration>",
+        "merge it with a task that waits, and start after this long with no such call",
+      )
+        .argParser(durationInMs)
+        .conflicts(["id", "idField", "delay", "at"]),
     )
-    .option("--priority <number>", "higher goes first (default: 0)", wholeNumberFrom(-MAX_PRIORITY, MAX_PRIORITY))
+    .option("--debounce-key <key>", "which calls are merged (default: --key)")
+    .option("--max-wait <duration>", "how long debouncing may put it off (default: ten times --debounce)", durationInMs)
     .addOption(storeOption())
     .addOption(jsonOption())
     .action(enqueue);
 }
 
 async function enqueue(name: string, json: string | undefined, flags: EnqueueFlags): Promise<void> {
-  const { file, id, idField, delay, at, priority } = flags;
+  const { file, id, idField, delay, at, priority, key } = flags;
   label("name", name);
+  if (key !== undefined) label("--key", key);
+  const [tags, debounce] = [flags.tag && checkTags("--tag", flags.tag), debounceOf(flags)];
   if (file !== undefined && json !== undefined)
     throw usageError("Give the input as an argument or in --file, not both.");
   if (id !== undefined && (file !== undefined || idField !== undefined))
@@ -72,7 +86,7 @@ async function enqueue(name: string, json: string | undefined, flags: EnqueueFla
           progress.announce(`Writing ${plural(items.length, "task")} in one transaction…`);
         const enqueued = await client.enqueueMany(
           name,
-          items.map((item) => ({ ...item, delay, at, priority })),
+          items.map((item) => ({ ...item, delay, at, priority, key, tags, debounce })),
         );
         progress.clear();
         if (file === undefined) reportOne(name, enqueued[0] as Enqueued, flags);
@@ -84,6 +98,16 @@ async function enqueue(name: string, json: string | undefined, flags: EnqueueFla
   } finally {
     progress.clear();
   }
+}
+
+function debounceOf({ debounce: wait, debounceKey, maxWait, key }: EnqueueFlags): Debounce | undefined {
+  if (wait === undefined) {
+    if ((debounceKey ?? maxWait) !== undefined) throw usageError("--debounce-key and --max-wait need --debounce.");
+    return undefined;
+  }
+  if ((debounceKey ?? key) === undefined)
+    throw usageError("Say which calls to debounce together, by --debounce-key or --key.");
+  return { key: debounceKey, wait, maxWait };
 }
 
 async function readItems(path: string, flags: EnqueueFlags, progress: Progress): Promise<Item[]> {
@@ -110,16 +134,21 @@ function idFrom(input: unknown, field: string): string {
   });
 }
 
-function reportOne(name: string, enqueued: Enqueued, flags: JsonFlag): void {
+function reportOne(name: string, enqueued: Enqueued, flags: EnqueueFlags): void {
+  const existing =
+    flags.debounce === undefined ? "exists already, so nothing was added" : "was waiting, and now has this input";
   report(flags, enqueued, ({ id, created }) =>
-    created ? `Enqueued ${safe(name)} as ${safe(id)}` : `Task ${safe(id)} exists already, so nothing was added.`,
+    created ? `Enqueued ${safe(name)} as ${safe(id)}` : `Task ${safe(id)} ${existing}.`,
   );
 }
 
-function reportMany(name: string, enqueued: readonly Enqueued[], flags: JsonFlag): void {
+function reportMany(name: string, enqueued: readonly Enqueued[], flags: EnqueueFlags): void {
   const created = enqueued.filter((task) => task.created).length;
   const duplicates = enqueued.length - created;
-  const skipped = duplicates === 0 ? "" : ` Skipped ${formatCount(duplicates)} whose id was taken.`;
+  const others = formatCount(duplicates);
+  const fate =
+    flags.debounce === undefined ? `Skipped ${others} whose id was taken` : `Merged ${others} into a waiting task`;
+  const skipped = duplicates === 0 ? "" : ` ${fate}.`;
   const ids = enqueued.map(({ id }) => id);
   report(flags, { created, duplicates, ids }, () => `Enqueued ${plural(created, `${safe(name)} task`)}.${skipped}`);
 }

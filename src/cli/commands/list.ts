@@ -48,7 +48,8 @@ async function readPage({ client, access }: Session, flags: ListFlags) {
   const { limit, cursor } = flags;
   if (flags.json) return client.list({ ...filterOf(flags), limit, cursor });
   // The table shows no inputs, and those of a page may come to a gigabyte.
-  const { readCursor, toStoreFilter } = await import("../../client/client.js");
+  const { readCursor } = await import("../../client/client.js");
+  const { toStoreFilter } = await import("../../client/filters.js");
   const { toSummary } = await import("../../client/task-info.js");
   const page = { ...toStoreFilter(filterOf(flags)), limit, after: readCursor(cursor) };
   const { tasks, next } = await access.calls.briefly(() =>

@@ -56,6 +56,7 @@ function factsOf(task: TaskInfo): string {
     step: text(task.step),
     node: text(task.node),
     key: text(task.key),
+    tags: task.tags.map(quoted).join(", "),
     parent: text(task.parentId),
     priority: task.priority !== 0 && String(task.priority),
     version: task.version !== 1 && String(task.version),

@@ -1,4 +1,5 @@
 import { InvalidArgumentError } from "commander";
+import { realClock } from "../../base/clock.js";
 import { toMs } from "../../base/duration.js";
 import { WatchbillError } from "../../base/errors.js";
 
@@ -32,4 +33,9 @@ export function instant(text: string): Date {
   throw new InvalidArgumentError(
     'Give a date and a time with its zone, such as "2030-01-31T09:00Z" or "2030-01-31T09:00+01:00".',
   );
+}
+
+/** An instant, or a duration that stands for so long ago. */
+export function pastInstant(text: string): Date {
+  return /^\d+-/.test(text) ? instant(text) : new Date(realClock.wallNow() - durationInMs(text));
 }

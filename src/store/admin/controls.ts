@@ -3,7 +3,7 @@ import type { Optional } from "../sql/operation.js";
 import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 
-// Each cancel and retry leaves a row in `controls`, with the nonce of its call, for every task that it changes. Repeated
+// Each cancel, retry and reschedule leaves a row in `controls`, with the nonce of its call, for every task that it changes. Repeated
 // after a lost reply, the call counts those tasks again and leaves them alone: by then a retried task may have died once
 // more, or been cancelled by somebody else.
 
@@ -34,7 +34,12 @@ export const wasChangedBy = (nonce: number): Query =>
 export const isChosenBy = (nonce: number): Query => latest(q`c.nonce = ${nonce} and c.fence = t.fence`);
 
 /** Adds a control for each task `t` that matches `condition`, unless this call has changed it before. Lock the tasks first. */
-export function addControls(kind: ControlKind, seqs: readonly number[], nonce: number, condition: Query): Query[] {
+export function addControls(
+  kind: ControlKind | "rescheduled",
+  seqs: readonly number[],
+  nonce: number,
+  condition: Query,
+): Query[] {
   return [
     q`insert into watchbill.controls (task, position, kind, nonce, fence, at)
       select t.seq, coalesce(${latest(q`c.position`)}, 0) + 1, ${kind}, ${nonce}, t.fence, ${NOW}

@@ -6,12 +6,13 @@ import {
   type Served,
   TASK_VALUES,
   type TaskDetail,
+  type TaskIdentity,
   type TaskRow,
   type TaskValue,
 } from "../contract.js";
 import { countInKeyQueue } from "../limits/key-queues.js";
 import { countRunning } from "../limits/limited-claim.js";
-import { isIn, NOW } from "../sql/fragments.js";
+import { flag, hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, q, type Query } from "../sql/query.js";
 import { AWAITS_RETRY } from "./controls.js";
@@ -40,7 +41,7 @@ export function* readTask(id: string, previewLength = 0): Operation<TaskDetail |
     q<EventRow>`select kind, fence, step, at, node, started_at, grounds, error from watchbill.events where task = ${seq}`,
     q<
       TaskDetail["controls"][number]
-    >`select kind, fence, at from watchbill.controls where task = ${seq} order by position`,
+    >`select kind, fence, at from watchbill.controls where task = ${seq} and kind <> 'rescheduled' order by position`,
   ]);
   const obstacles = task?.state === "waiting" ? yield* readObstacles(task) : undefined;
   return task && { task, steps, events, controls, obstacles };
@@ -63,6 +64,13 @@ function* readObstacles({ name, key }: TaskRow): Operation<Obstacles> {
         ${busyOfKey} as busy_of_key`,
   ]);
   return { ...(obstacles as Obstacles), served };
+}
+
+export function* identifyTask(id: string, step: string | undefined): Operation<TaskIdentity | undefined> {
+  const hasStep = hasAny(q`from watchbill.steps s where s.task = t.seq and s.name = ${step}`);
+  const [task] =
+    yield* q<TaskIdentity>`select seq, name, ${flag(hasStep)} as has_step from watchbill.tasks t where id = ${id}`;
+  return task;
 }
 
 /** The state of each of the tasks that exists. */

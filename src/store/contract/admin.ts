@@ -1,4 +1,6 @@
 import type { Grounds, Served } from "./leases.js";
+import type { CountRow } from "./monitoring.js";
+import type { TaskType } from "./queue.js";
 import type { EventKind, StoredStep, TaskFilter, TaskState, TupleKeys } from "./tasks.js";
 
 /** Reading and controlling tasks. */
@@ -6,9 +8,13 @@ export interface AdminStore {
   /** Cancels tasks and their descendants. Call it again, with the same nonce, until it is complete. */
   cancel(ids: readonly string[], nonce: number): Promise<ControlResult>;
   /** Retries dead or cancelled tasks. Call it again, with the same nonce, until it is complete. */
-  retry(ids: readonly string[], nonce: number): Promise<ControlResult>;
+  retry(ids: readonly string[], nonce: number, repair?: Repair): Promise<ControlResult>;
+  /** Moves a task that is scheduled or waiting, and gives false for any other. */
+  reschedule(id: string, change: Rescheduling, nonce: number): Promise<boolean>;
+  /** Deletes tasks, their descendants and all of their rows. Call it again, with the same request, until it is complete. */
+  delete(request: DeleteRequest): Promise<ControlResult>;
   /** Records a cancel by key, to be applied to tasks that have no key yet once a node works it out. */
-  cancelUnkeyed(filter: TaskFilter & { readonly key: string }, nonce: number): Promise<void>;
+  cancelUnkeyed(filter: ListFilter & { readonly key: string }, nonce: number): Promise<void>;
   pause(name: string, key: string | undefined): Promise<void>;
   resume(name: string, key: string | undefined): Promise<void>;
   /** Of each step's result, only the first `previewLength` characters are loaded. */
@@ -17,9 +23,94 @@ export interface AdminStore {
   /** A result or error that is larger than `maxBytes` is left out. */
   readEndings(ids: readonly string[], maxBytes?: number): Promise<Ending[]>;
   listTasks(request: ListRequest): Promise<TaskList>;
+  /** The `beforeSeq` with which a filter leaves out every task that is enqueued from now on. */
+  readNextSeq(): Promise<number>;
+  /** Counts the tasks that match by name and state, and stops once it has found `cap` in all. */
+  countMatches(filter: ListFilter, cap?: number): Promise<CountRow[]>;
+  /** Says which task has this id, and whether it has recorded `step`. */
+  identifyTask(id: string, step?: string): Promise<TaskIdentity | undefined>;
+  listSteps(id: string, limit: number, after: StepCursor | undefined): Promise<StepList | undefined>;
+  /** The next tasks of a name that need their tags. */
+  readUntagged(type: TaskType): Promise<UntaggedTasks>;
+  /** Hands `readUntagged` the next piece of the tasks that may be older than their name's `tags` option. */
+  markOlderTasks(name: string): Promise<void>;
+  /** Gives false if descendants remain, which `continueCascade` then reaches. */
+  assignTags(assignments: readonly TagAssignment[], nonce: number): Promise<boolean>;
+  /** The names that have tasks below `beforeSeq` which still need their tags. `position` changes as nodes get further. */
+  readTaggingProgress(beforeSeq: number): Promise<{ name: string; position: string }[]>;
   listChildren(parent: number, limit: number): Promise<TaskRow[]>;
   listSpaces(limit: number, cap: number): Promise<{ name: string; tuples: number }[]>;
   listTuples(space: string, pattern: TupleKeys | undefined, limit: number): Promise<TupleRow[]>;
+}
+
+export interface ListFilter extends TaskFilter {
+  readonly tag?: string | undefined;
+  /** The parent's id. */
+  readonly parent?: string | undefined;
+  /** The tasks that were enqueued at or after `since`, and before `until`. */
+  readonly since?: number | undefined;
+  readonly until?: number | undefined;
+  readonly beforeSeq?: number | undefined;
+}
+
+export interface NewInput {
+  readonly stored: string;
+  /** What the task's definition makes of the input. Without it, a node works that out. */
+  readonly derived?: { readonly key: string | undefined; readonly tags: readonly string[] | undefined };
+}
+
+/** What a retry changes in one task before it runs again. */
+export interface Repair {
+  readonly seq: number;
+  readonly input?: NewInput | undefined;
+  /** This step and all that were recorded after it are forgotten. The task may then also be one that is done. */
+  readonly from?: string | undefined;
+}
+
+export interface Rescheduling {
+  readonly at?: number | undefined;
+  readonly delayMs?: number | undefined;
+  readonly priority?: number | undefined;
+}
+
+export interface DeleteRequest {
+  readonly seqs: readonly number[];
+  readonly nonce: number;
+  /** Spares a task that has left this state since it was listed. */
+  readonly state?: TaskState | undefined;
+  /** Also removes the pause and the throttle's window of each key that is left with no task. */
+  readonly forgetsKeys?: boolean;
+}
+
+export interface TaskIdentity {
+  readonly seq: number;
+  readonly name: string;
+  readonly hasStep: number;
+}
+
+export interface UntaggedTask {
+  readonly seq: number;
+  /** Changes whenever the input does. */
+  readonly mark: number;
+  readonly input: string;
+}
+
+export interface UntaggedTasks {
+  readonly tasks: UntaggedTask[];
+  /** Whether `markOlderTasks` has work to do. */
+  readonly hasOlderTasks: boolean;
+}
+
+export interface TagAssignment extends Omit<UntaggedTask, "input"> {
+  readonly tags: readonly string[] | undefined;
+}
+
+export type StepRow = StoredStep & { readonly at: number; readonly node: string };
+export type StepCursor = Pick<StoredStep, "position" | "name">;
+
+export interface StepList {
+  readonly steps: StepRow[];
+  readonly next: StepCursor | undefined;
 }
 
 export interface ControlResult {
@@ -88,7 +179,7 @@ export interface Obstacles {
 
 export interface TaskDetail {
   readonly task: TaskRow;
-  readonly steps: readonly (StoredStep & { readonly at: number; readonly node: string })[];
+  readonly steps: readonly StepRow[];
   readonly events: readonly EventRow[];
   /** Its cancels and retries, oldest first. */
   readonly controls: readonly Pick<EventRow, "kind" | "fence" | "at">[];
@@ -115,11 +206,11 @@ export interface ListCursor {
   readonly sortKey?: number;
 }
 
-export interface ListRequest extends TaskFilter {
+export interface ListRequest extends ListFilter {
   /**
    * `newest` is newest first under every filter, and fills the page however long the search takes.
-   * `index` costs the same in a store of any size: it goes state by state, with waiting tasks in the order in which
-   * they will run, done ones by end time and the rest newest first. Within a key it may return a short page.
+   * `index` is cheaper. One state, of one name or of all, comes in the order of its index: waiting tasks in the order in
+   * which they will run, and done ones by end time. A filter by more than name and state may give a short page.
    */
   readonly order: "newest" | "index";
   readonly limit: number;

@@ -1,4 +1,5 @@
-import type { TaskFilter } from "../contract.js";
+import { hasTag, seqOf } from "../admin/filters.js";
+import type { ListFilter } from "../contract.js";
 import { namesIn } from "../monitoring/statistics.js";
 import { advisoryLock, hasAny, isKey, NOW, table } from "../sql/fragments.js";
 import { IS_PLAIN } from "../sql/indexes.js";
@@ -21,8 +22,8 @@ function hasUnkeyed(name: Query, lastTask: Query): Query {
   return q`(${hasAny(q`${rows} and state = 'waiting' and ${IS_PLAIN}`)} or ${hasAny(q`${rows} and state = 'scheduled' and t.key is null`)})`;
 }
 
-export function* cancelUnkeyed(filter: TaskFilter & { readonly key: string }, nonce: number): Operation<void> {
-  const { name, key, state } = filter;
+export function* cancelUnkeyed(filter: ListFilter & { readonly key: string }, nonce: number): Operation<void> {
+  const { name, key, state, tag, parent, since, until, beforeSeq } = filter;
   if (state !== undefined && state !== "waiting" && state !== "scheduled") return;
   const found =
     name === undefined ? yield* atomically([namesIn("waiting"), namesIn("scheduled")]) : [[{ value: name }]];
@@ -32,13 +33,15 @@ export function* cancelUnkeyed(filter: TaskFilter & { readonly key: string }, no
     names.map((each) => ({ name: each })),
     { name: "text" },
   );
+  const lastTask = beforeSeq === undefined ? LAST_TASK : q`${beforeSeq - 1}`;
+  const parentSeq = parent === undefined ? null : q`coalesce(${seqOf(parent)}, 0)`;
   yield* atomically([
     ...names.map(lockKeyCancels),
-    q`insert into watchbill.key_cancels (name, key, state, last_task, nonce, at)
-      select r.name, ${key}, ${state}, ${LAST_TASK}, ${nonce}, ${NOW} from ${batch} r
+    q`insert into watchbill.key_cancels (name, key, state, last_task, nonce, at, tag, parent, since, until)
+      select r.name, ${key}, ${state}, ${lastTask}, ${nonce}, ${NOW}, ${tag}, ${parentSeq}, ${since}, ${until} from ${batch} r
       where coalesce((select k.has_key from watchbill.task_types k where k.name = r.name), 1) = 1
         and not ${hasAny(q`from watchbill.key_cancels c where c.name = r.name and c.key = ${key} and c.nonce = ${nonce}`)}
-        and ${hasUnkeyed(q`r.name`, LAST_TASK)}`,
+        and ${hasUnkeyed(q`r.name`, lastTask)}`,
   ]);
 }
 
@@ -48,6 +51,8 @@ export function cancelOfKey(key: Query): Query {
     select c.nonce from watchbill.key_cancels c
     where c.name = t.name and c.key ${isKey(key)} and t.seq <= c.last_task and c.seq > coalesce(t.after_key_cancel, 0)
       and coalesce(c.state = case when t.scheduled_at > c.at then 'scheduled' else 'waiting' end, true)
+      and (c.tag is null or ${hasTag(q`c.tag`)}) and (c.parent is null or c.parent = t.parent)
+      and coalesce(t.created_at >= c.since, true) and coalesce(t.created_at < c.until, true)
     limit 1)`;
 }
 

@@ -1,7 +1,7 @@
 import { type Claim, onDeadName } from "../contract.js";
 import { NOW, table } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
-import { q } from "../sql/query.js";
+import { type Query, q } from "../sql/query.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "./fence.js";
 import { declaredVersion } from "./insert-tasks.js";
 
@@ -10,8 +10,9 @@ export interface Death {
   readonly error: string;
 }
 
-/** The range of the ids of a task's `onDead` tasks. It has one for each time that it died. */
-export const onDeadIds = (seq: number) => ({ from: `onDead:${seq}:`, before: `onDead:${seq};` });
+/** Whether the task `alias` is an `onDead` task of the one with this `seq`, which has one for each time that it died. */
+export const isOnDeadOf = (seq: Query, alias: Query): Query => q`
+  ${alias}.id > 'onDead:' || ${seq} || ':' and ${alias}.id < 'onDead:' || ${seq} || ';' and ${alias}.name like ${onDeadName("%")}`;
 
 /**
  * Enqueues each dying task's `onDead` as a task of its own, so that it survives a crash. Run it before the statement that
@@ -21,7 +22,7 @@ export function enqueueOnDead(deaths: readonly Death[]): Optional<{ name: string
   if (deaths.length === 0) return false;
   const rows = deaths.map(({ task, error }) => ({
     ...claimRow(task),
-    id: `${onDeadIds(task.seq).from}${task.fence}`,
+    id: `onDead:${task.seq}:${task.fence}`,
     name: onDeadName(task.name),
     deadName: task.name,
     deadId: JSON.stringify(task.id),

@@ -1,9 +1,10 @@
 import { DEFAULTS } from "../contract.js";
 import { PRUNE_KEY_CANCELS } from "../limits/key-cancels.js";
 import { trimTupleEvents } from "../space/tuple-events.js";
-import { advisoryLock, flag, hasAny, isIn, joinFirstRows, NOW, table } from "../sql/fragments.js";
-import { atomically, type Optional } from "../sql/operation.js";
-import { byDialect, type Operation, type Query, q } from "../sql/query.js";
+import { flag, hasAny, isIn, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { atomically } from "../sql/operation.js";
+import { type Operation, type Query, q } from "../sql/query.js";
+import { ADDRESS, hasDetailsOf, LOCK, PIECE_BYTES, pruneDetails } from "./details.js";
 
 // Retention works in pieces that are bounded in rows and bytes. A task's row goes first, so nobody can retry a task whose
 // steps are half gone. Its steps and history follow, by way of `pruned_tasks`.
@@ -11,11 +12,8 @@ import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 // A parent that may still run, as a dead or cancelled one does if retried, may still join its children. Those children are
 // kept, and are marked as `pinned` so that later passes need not read them again.
 
-const PIECE = { tasks: 2000, groups: 20, steps: 5000, bytes: 32_000_000, parents: 500 } as const;
+const PIECE = { tasks: 2000, groups: 20, parents: 500 } as const;
 const KEEP_EVICTIONS_MS = 7 * 86_400_000;
-
-/** Two nodes that pinned and unpinned one family at once could leave its children pinned for good. */
-const LOCK = advisoryLock("retention");
 
 /** Where a node's passes have got to among the parents of pinned children. */
 export interface RetentionCursor {
@@ -25,17 +23,20 @@ export interface RetentionCursor {
 /** Deletes one piece of what has been kept long enough. Returns true if more remains. */
 export function* prune(cursor: RetentionCursor): Operation<boolean> {
   const hasMore = [yield* unpinChildren(cursor), yield* pruneTasks(), yield* pruneDetails(), yield* trimTupleEvents()];
-  const address = byDialect({ sqlite: q`rowid`, postgres: q`ctid` });
   const oldPauses = q`
-    select ${address} from watchbill.pauses where until <= ${NOW} order by until limit ${PIECE.tasks} for update skip locked`;
+    select ${ADDRESS} from watchbill.pauses where until <= ${NOW} order by until limit ${PIECE.tasks} for update skip locked`;
   const [, , pauses] = yield* atomically([
     LOCK,
     PRUNE_KEY_CANCELS,
-    q`delete from watchbill.pauses where ${address} ${isIn(oldPauses)} returning 1`,
+    q`delete from watchbill.pauses where ${ADDRESS} ${isIn(oldPauses)} returning 1`,
     q`delete from watchbill.evictions where at < ${NOW} - ${KEEP_EVICTIONS_MS}`,
   ]);
   return hasMore.includes(true) || pauses.length === PIECE.tasks;
 }
+
+/** A parent that has continued as new has no record of its earlier rounds' children, and so cannot join them. */
+const IS_NEEDED_BY_PARENT = q`coalesce((
+  select p.state <> 'done' and old.seq > coalesce(p.last_old_child, 0) from watchbill.tasks p where p.seq = old.parent), false)`;
 
 const mayRunAgain = (task: Query): Query =>
   q`coalesce((select p.state <> 'done' from watchbill.tasks p where p.seq = ${task}), false)`;
@@ -71,7 +72,7 @@ function* pruneTasks(): Operation<boolean> {
   if (groups.length === 0) return false;
   const share = Math.floor(PIECE.tasks / groups.length);
   const expired = yield* q<{ seq: number; parent: number | null; endedAt: number; isNeeded: number; bytes: number }>`
-    select old.seq, old.parent, old.ended_at, ${flag(mayRunAgain(q`old.parent`))} as is_needed,
+    select old.seq, old.parent, old.ended_at, ${flag(IS_NEEDED_BY_PARENT)} as is_needed,
       octet_length(old.input) + coalesce(octet_length(old.result), 0) as bytes
     from ${table(groups, { name: "text", state: "text", endedBy: "int" })} r
     ${joinFirstRows("watchbill.tasks", "old", q`where ${IS_EXPIRED} order by t.ended_at limit ${share}`)}
@@ -83,7 +84,7 @@ function* pruneTasks(): Operation<boolean> {
     select (select t.seq from watchbill.tasks t where t.seq = r.seq and t.ended_at + 0 = r.ended_at for update skip locked)
     from ${table(tasks, { seq: "int", endedAt: "int" })} r`;
   const parents = [...new Set(needed.map(({ parent }) => parent))].map((task) => ({ task }));
-  const hasDetails = q`(${DETAILS.map((details) => hasAny(q`from ${details} d where d.task = t.seq`)).reduce((a, b) => q`${a} or ${b}`)})`;
+  const hasDetails = hasDetailsOf(q`t.seq`);
   const [, pinned, , , deleted] = yield* atomically([
     LOCK,
     needed.length > 0 && q`update watchbill.tasks set pinned = 1 where seq ${isIn(unchanged(needed))} returning seq`,
@@ -105,37 +106,19 @@ function* pruneTasks(): Operation<boolean> {
 /** The first rows, up to the one that reaches the bound on bytes. */
 function withinBytes<Row extends { readonly bytes: number }>(rows: readonly Row[]): Row[] {
   let bytes = 0;
-  return rows.filter((row) => (bytes += row.bytes) - row.bytes < PIECE.bytes);
+  return rows.filter((row) => (bytes += row.bytes) - row.bytes < PIECE_BYTES);
 }
 
-const DETAILS = [q`watchbill.steps`, q`watchbill.events`, q`watchbill.controls`, q`watchbill.tags`];
-
-/** Deletes the steps and history of tasks that have been pruned. */
-function* pruneDetails(): Operation<boolean> {
-  const tasks = (yield* q<{
-    task: number;
-  }>`select task from watchbill.pruned_tasks order by task limit ${PIECE.tasks}`).map(({ task }) => task);
-  if (tasks.length === 0) return false;
-  const steps = yield* q<{ task: number; name: string; bytes: number }>`
-    select task, name, coalesce(octet_length(value), 0) as bytes from watchbill.steps
-    where task ${isIn(tasks)} order by task, name limit ${PIECE.steps}`;
-  const taken = withinBytes(steps);
-  // The piece ends within this step's task, unless it takes every step.
-  const last = taken.length < steps.length || steps.length === PIECE.steps ? taken.at(-1) : undefined;
-  const whole = isIn(tasks.filter((task) => !last || task < last.task));
-  yield* atomically([
-    LOCK,
-    ...DETAILS.map((details): Optional => q`delete from ${details} where task ${whole}`),
-    last !== undefined && q`delete from watchbill.steps where task = ${last.task} and name <= ${last.name}`,
-    q`delete from watchbill.pruned_tasks where task ${whole}`,
-  ]);
-  return last !== undefined || tasks.length === PIECE.tasks;
-}
-
-/** Checks the next few parents of pinned children, and unpins the children of those that are done or gone. */
+/**
+ * Checks the next few parents of pinned children, and unpins the children of those that are done, gone or in a
+ * new round. The next pass pins those of the new round again.
+ */
 function* unpinChildren(cursor: RetentionCursor): Operation<boolean> {
+  const hasOldChild = hasAny(q`
+    from watchbill.tasks c where c.parent = r.task and c.pinned = 1
+      and c.seq <= (select p.last_old_child from watchbill.tasks p where p.seq = r.task)`);
   const parents = yield* q<{ task: number; isNeeded: number }>`
-    select task, ${flag(mayRunAgain(q`r.task`))} as is_needed from watchbill.pinning_parents r
+    select task, ${flag(q`${mayRunAgain(q`r.task`)} and not ${hasOldChild}`)} as is_needed from watchbill.pinning_parents r
     where task > ${cursor.afterParent} order by task limit ${PIECE.parents}`;
   const finished = parents.filter(({ isNeeded }) => !isNeeded).map(({ task }) => task);
   const pinned = q`select seq from watchbill.tasks where parent ${isIn(finished)} and pinned = 1 limit ${PIECE.tasks}`;

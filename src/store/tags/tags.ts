@@ -1,6 +1,6 @@
 import { WatchbillError } from "../../base/errors.js";
 import { type EnqueueRequest, MAX_TAGS } from "../contract.js";
-import { isIn, itemsOf } from "../sql/fragments.js";
+import { isIn, isKey, itemsOf, table } from "../sql/fragments.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 
 // A task's tags are a JSON array in its row, and the table `tags` indexes them. A trigger fills that table when a task is
@@ -24,6 +24,17 @@ export function reindexTags(seqs: readonly number[] | Query): Query[] {
     q`delete from watchbill.tags where task ${isIn(seqs)}`,
     q`insert into watchbill.tags (tag, task)
       select item.value, t.seq from watchbill.tasks t, ${itemsOf(q`t.tags`, "item")} where t.seq ${isIn(seqs)}`,
+  ];
+}
+
+/** Adds to each task the tags of its `origin`. Lock them first. */
+export function inheritTags(tasks: readonly { readonly seq: number; readonly origin: number }[]): Query[] {
+  const rows = tasks.map(({ seq, origin }) => ({ task: seq, origin }));
+  const inherited = q`(select p.tags from watchbill.tasks p where p.seq = r.origin)`;
+  return [
+    q`update watchbill.tasks as t set tags = ${mergedTags(q`t.tags`, inherited)}
+      from ${table(rows, { task: "int", origin: "int" })} r where t.seq ${isKey(q`r.task`)}`,
+    ...reindexTags(tasks.map(({ seq }) => seq)),
   ];
 }
 

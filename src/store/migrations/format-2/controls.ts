@@ -15,7 +15,7 @@ export function controls(ddl: Ddl): string[] {
     ddl.index("cascades_by_task", "cascades (task)"),
     `create table watchbill.key_cancels (
       seq ${ddl.serial}, name ${ddl.label} not null, key ${ddl.label} not null, state text, last_task bigint not null,
-      nonce integer not null, at bigint not null)`,
+      nonce integer not null, at bigint not null, tag ${ddl.label}, parent bigint, since bigint, until bigint)`,
     ddl.index("key_cancels_by_key", "key_cancels (name, key)"),
     "alter table watchbill.tasks add column after_key_cancel bigint",
   ];
