@@ -27,8 +27,11 @@ export interface Task<Input = unknown, Output = unknown, Parsed = Input, Returne
   ): Task<Input, unknown extends Output ? Awaited<Actual> : Output, Parsed, Returned>;
 }
 
+/** Marks the type of a task that has no handler, so that `start` refuses it at compile time. The property is never set. */
+type NoHandler = { readonly handler?: "missing: pass what `.handle(fn)` returns" };
+
 /**
- * Defines a task. Without a handler it is only a typed name, which a web app can import without the worker's code.
+ * Defines a task.
  *
  * @throws `INVALID_OPTION` for a bad name or option.
  * @example
@@ -62,7 +65,7 @@ export function task<Input, Parsed, Returned, Output>(
     input: Schema<Input, Parsed>;
     output: Schema<Returned, Output>;
   },
-  handler?: Handler<NoInfer<Parsed>, NoInfer<Returned | PromiseLike<Returned>>>,
+  handler: Handler<NoInfer<Parsed>, NoInfer<Returned | PromiseLike<Returned>>> | undefined,
 ): Task<Input, Output, Parsed, Returned>;
 /**
  * Defines a task whose result is checked by a schema.
@@ -79,7 +82,7 @@ export function task<Input, Parsed, Returned, Output>(
 export function task<Input, Returned, Output>(
   name: string,
   options: TaskOptions<Input> & { input?: undefined; output: Schema<Returned, Output> },
-  handler?: Handler<Input, NoInfer<Returned | PromiseLike<Returned>>>,
+  handler: Handler<Input, NoInfer<Returned | PromiseLike<Returned>>> | undefined,
 ): Task<Input, Output, Input, Returned>;
 /**
  * Defines a task whose input is checked by a schema, both when it is enqueued and when it runs.
@@ -96,7 +99,7 @@ export function task<Input, Returned, Output>(
 export function task<Input, Parsed, Returned = unknown>(
   name: string,
   options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & { input: Schema<Input, Parsed>; output?: undefined },
-  handler?: Handler<NoInfer<Parsed>, Returned> & ReturnsStorable<Returned>,
+  handler: (Handler<NoInfer<Parsed>, Returned> & ReturnsStorable<Returned>) | undefined,
 ): Task<Input, Awaited<Returned>, Parsed>;
 /**
  * Defines a task with options and no schema.
@@ -111,9 +114,76 @@ export function task<Input, Parsed, Returned = unknown>(
  */
 export function task<Input = unknown, Returned = unknown>(
   name: string,
-  options?: TaskOptions<Input> & { input?: undefined; output?: undefined },
-  handler?: Handler<Input, Returned> & ReturnsStorable<Returned>,
+  options: (TaskOptions<Input> & { input?: undefined; output?: undefined }) | undefined,
+  handler: (Handler<Input, Returned> & ReturnsStorable<Returned>) | undefined,
 ): Task<Input, Awaited<Returned>>;
+/**
+ * Declares a task whose input and result are both checked by a schema. `handle` gives it its handler.
+ *
+ * @throws `INVALID_OPTION` for a bad name or option.
+ * @example
+ * ```ts
+ * import { task } from "watchbill";
+ * import { z } from "zod";
+ *
+ * const double = task("double", { input: z.number(), output: z.number() });
+ * ```
+ */
+export function task<Input, Parsed, Returned, Output>(
+  name: string,
+  options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & {
+    input: Schema<Input, Parsed>;
+    output: Schema<Returned, Output>;
+  },
+): Task<Input, Output, Parsed, Returned> & NoHandler;
+/**
+ * Declares a task whose result is checked by a schema. `handle` gives it its handler.
+ *
+ * @throws `INVALID_OPTION` for a bad name or option.
+ * @example
+ * ```ts
+ * import { task } from "watchbill";
+ * import { z } from "zod";
+ *
+ * const size = task("size", { output: z.number() });
+ * ```
+ */
+export function task<Input, Returned, Output>(
+  name: string,
+  options: TaskOptions<Input> & { input?: undefined; output: Schema<Returned, Output> },
+): Task<Input, Output, Input, Returned> & NoHandler;
+/**
+ * Declares a task whose input is checked by a schema. `handle` gives it its handler.
+ *
+ * @throws `INVALID_OPTION` for a bad name or option.
+ * @example
+ * ```ts
+ * import { task } from "watchbill";
+ * import { z } from "zod";
+ *
+ * const greet = task("greet", { input: z.string() });
+ * ```
+ */
+export function task<Input, Parsed, Returned = unknown>(
+  name: string,
+  options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & { input: Schema<Input, Parsed>; output?: undefined },
+): Task<Input, Awaited<Returned>, Parsed> & NoHandler;
+/**
+ * Declares a task that is only a typed name, which a web app can import without the worker's code. `handle` gives it
+ * its handler.
+ *
+ * @throws `INVALID_OPTION` for a bad name or option.
+ * @example
+ * ```ts
+ * import { task } from "watchbill";
+ *
+ * const greet = task<string, string>("greet");
+ * ```
+ */
+export function task<Input = unknown, Returned = unknown>(
+  name: string,
+  options?: TaskOptions<Input> & { input?: undefined; output?: undefined },
+): Task<Input, Awaited<Returned>> & NoHandler;
 export function task(name: string, optionsOrHandler: object = {}, handler?: unknown): Task {
   if (typeof optionsOrHandler === "function") return task(name, {}, optionsOrHandler as never);
   const defined = fromDefinition(makeDefinition(name, optionsOrHandler));

@@ -13,6 +13,7 @@ import { FailureMonitor } from "../monitoring/health/failure-monitor.js";
 import { NodeHealth } from "../monitoring/health/node-health.js";
 import { StoreAccess } from "../store/access.js";
 import { toStoreOptions } from "../store/settings/options.js";
+import { IdleDetector } from "../worker/idle-detector.js";
 import { Worker } from "../worker/worker.js";
 import { checkStartOptions, type StartOptions } from "./options.js";
 import type { Runtime } from "./runtime.js";
@@ -31,8 +32,11 @@ export interface NodeParts extends ServedTasks {
   readonly heartbeat: HeartbeatHandle;
   readonly maintenance: Maintenance;
   readonly worker: Worker;
+  readonly idleDetector: IdleDetector;
   readonly health: NodeHealth;
   readonly supervisors: NodeSupervisors;
+  /** True while the node's degradation level forbids writes. */
+  readonly isReadOnly: () => boolean;
 }
 
 /** Builds a node's parts and connects them. Nothing is started. */
@@ -127,6 +131,18 @@ export function assemble(
     },
     { access, logger, isStopping },
   );
+  const idleDetector = new IdleDetector({
+    access,
+    worker,
+    scheduler: maintenance.scheduler,
+    lease,
+    served: schedules,
+    isReadOnly,
+    areLoopsRunning() {
+      const loops = supervisors.loops.children();
+      return loops.length > 0 && loops.every(({ state }) => state === "running");
+    },
+  });
   return {
     definitions,
     schedules,
@@ -137,7 +153,9 @@ export function assemble(
     heartbeat,
     maintenance,
     worker,
+    idleDetector,
     health,
     supervisors,
+    isReadOnly,
   };
 }

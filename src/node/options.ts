@@ -13,13 +13,15 @@ import { isSingleton, type Singleton } from "../definitions/singleton.js";
 import type { Context } from "../definitions/register.js";
 import type { Middleware } from "../definitions/run.js";
 import type { TaskRef } from "../definitions/task-ref.js";
+import type { DrainResult } from "../worker/idle-detector.js";
 import { CONNECT_OPTIONS, type ConnectOptions } from "./connect.js";
 import type { GossipOptions } from "../liveness/heartbeat-thread/messages.js";
 
 export interface StartOptions extends ConnectOptions {
   /** The same PostgreSQL past a pooler, for heartbeats and LISTEN. The `password`, `ssl` and `schema` of `store` apply. */
   directStore?: string | undefined;
-  tasks?: readonly TaskRef[];
+  /** Each needs a handler. */
+  tasks?: readonly (TaskRef & { readonly handler?: undefined })[];
   singletons?: readonly Singleton[];
   /** Handlers at once. Default: 24. */
   slots?: number;
@@ -70,6 +72,21 @@ export interface Node extends Client {
    * ```
    */
   on<Name extends keyof NodeEvents>(name: Name, listener: (event: NodeEvents[Name]) => unknown): Unsubscribe;
+  /**
+   * Runs the tasks that are due, and those that they make due at once, and then stops the node. It waits for nothing
+   * that lies in the future, such as a sleep, a backoff or a throttle's next window.
+   *
+   * @throws `STOPPED` if the node is stopped first, or `TIMEOUT` if work that is due cannot move for a minute.
+   * @example
+   * ```ts
+   * import { start, task } from "watchbill";
+   *
+   * const node = await start({ tasks: [task("report", () => {})] });
+   * const { dead } = await node.drain();
+   * process.exitCode = dead > 0 ? 1 : 0;
+   * ```
+   */
+  drain(): Promise<DrainResult>;
   /**
    * Stops claiming, lets running tasks finish for up to `grace` (default: 25 s), and releases the rest to other nodes.
    *

@@ -1,4 +1,4 @@
-import { type Cancel, every } from "../base/clock.js";
+import { type Cancel, every, sleep } from "../base/clock.js";
 import { type Duration, toMs } from "../base/duration.js";
 import { inEmptyContext } from "../base/empty-context.js";
 import { ignore } from "../base/ignore.js";
@@ -11,7 +11,9 @@ import { WATCHDOG_MS } from "../liveness/event-loop-watchdog.js";
 import { readSchedules } from "../maintenance/cron/cron.js";
 import { gossipMembersOf } from "../monitoring/gossip-members.js";
 import { loadSqliteDriver } from "../store/diagnostics.js";
+import { stopped } from "../store/errors.js";
 import { isStoreError } from "../store/retrying/calls.js";
+import type { DrainResult } from "../worker/idle-detector.js";
 import { assemble, type NodeParts, type ServedTasks } from "./assemble.js";
 import type { Node, StartOptions } from "./options.js";
 import type { Runtime } from "./runtime.js";
@@ -26,6 +28,8 @@ export class RunningNode {
   readonly parts: NodeParts;
   readonly source: DashboardSource;
   readonly #cleanUp: Cancel[] = [];
+  readonly #stopping = new AbortController();
+  #drained: Promise<DrainResult> | undefined;
   #server: Server | undefined;
   #stopped: Promise<void> | undefined;
 
@@ -60,6 +64,7 @@ export class RunningNode {
       cluster: heartbeat.cluster,
       health: () => health.report(),
       on: (name, listener) => events.on(name, listener),
+      drain: () => this.drain(),
       stop: (stopOptions) => this.stop(stopOptions),
       [SOURCE]: () => this.source,
     };
@@ -108,6 +113,26 @@ export class RunningNode {
     });
   }
 
+  /** Resolves when nothing is left that this node can run now. */
+  async untilIdle(): Promise<void> {
+    const { idleDetector, access } = this.parts;
+    const { signal } = this.#stopping;
+    signal.throwIfAborted();
+    await idleDetector.untilIdle(signal);
+    // A node that lives for a second never reaches its retention loop's first round, and the store would grow for ever.
+    if (this.parts.isReadOnly()) return;
+    const { attempts } = idleDetector;
+    while (await access.calls.briefly(() => access.store.prune())) await sleep(access.clock, 0, signal);
+    if (idleDetector.attempts !== attempts || this.parts.worker.slots.held > 0) await idleDetector.untilIdle(signal);
+  }
+
+  drain(): Promise<DrainResult> {
+    this.#drained ??= this.untilIdle()
+      .finally(() => this.stop())
+      .then(() => this.parts.idleDetector.result);
+    return this.#drained;
+  }
+
   async stop(options: { grace?: Duration } = {}): Promise<void> {
     checkOptions("stop", options, { grace: "value" });
     const graceMs = toMs(options.grace ?? DEFAULT_GRACE, "grace");
@@ -117,6 +142,7 @@ export class RunningNode {
 
   async #stop(graceMs: number): Promise<void> {
     const { worker, supervisors, heartbeat, access } = this.parts;
+    this.#stopping.abort(stopped());
     worker.stopClaiming();
     const singletonsStopped = supervisors.singletons.stop({ together: true });
     await worker.drain(graceMs, singletonsStopped);

@@ -25,6 +25,7 @@ export class ClockDriver {
     this.#advancing++;
     return this.#mutex.execute(async () => {
       this.#advancing--;
+      this.#lookForOutsideWrites();
       const untilMs = this.#clock.now() + durationMs;
       for (let dueAt = await this.#settle(); this.#clock.now() < untilMs; dueAt = await this.#settle()) {
         this.#clock.moveTo(Math.min(dueAt, untilMs));
@@ -35,6 +36,7 @@ export class ClockDriver {
   /** Lets time pass until `isOver` says so, but only while the test is not moving it itself. */
   async advanceUntil(isOver: () => Promise<boolean>, deadlineMs: number): Promise<void> {
     const clock = this.#clock;
+    this.#lookForOutsideWrites();
     const move = async (): Promise<"over" | "going" | "idle"> => {
       const dueAt = Math.min(await this.#settle(), deadlineMs);
       if (clock.now() >= deadlineMs || (await isOver())) return "over";
@@ -48,6 +50,11 @@ export class ClockDriver {
     }
   }
 
+  /** A test may have written by SQL or in a transaction of its own, and no hint tells the node of that in time. */
+  #lookForOutsideWrites(): void {
+    this.#running.wake();
+  }
+
   /** Runs everything that is due now, and returns the next time at which something may be due. */
   async #settle(): Promise<number> {
     const { slots } = this.#running.parts.worker;
@@ -58,6 +65,8 @@ export class ClockDriver {
       // A handler that hangs has timers of its own, of which the store knows nothing.
       if (slots.held > 0) return this.#clock.nextTimerAt;
       const dueAt = await this.#nextDue();
+      // On PostgreSQL the read takes real time, in which a test may have given the node work.
+      if (!this.#clock.isIdle || slots.held > 0) continue;
       if (dueAt > this.#clock.now()) return dueAt;
       this.#running.wake();
     }
@@ -83,7 +92,7 @@ export class ClockDriver {
     const names = [...definitions.keys()];
     const { now, nextTaskAt, nextTupleAt, nextWakeUpAt } = await access.store.poll({ types: [], singletons: [] });
     const { schedules } = await access.store.readSchedules(
-      this.#running.parts.schedules.map(({ definition, key }) => ({ name: definition.name, key })),
+      this.#running.parts.schedules.map(({ definition, own }) => ({ name: definition.name, spec: own?.spec ?? null })),
     );
     const stored = [
       nextWakeUpAt,

@@ -14,6 +14,7 @@ export class TestClock implements Clock {
   readonly #timers = new Set<Timer>();
   #nowMs = 0;
   #deferred = 0;
+  #calls = 0;
   #activity = deferred();
 
   constructor(epochMs: number) {
@@ -40,10 +41,22 @@ export class TestClock implements Clock {
     this.#deferred++;
     setImmediate(() => {
       this.#deferred--;
-      this.#activity.resolve();
-      this.#activity = deferred();
+      this.#noteActivity();
       callback();
     });
+  }
+
+  /** Keeps the clock from counting as idle until the returned function is called. It is for calls to a real server. */
+  beginCall(): () => void {
+    this.#calls++;
+    return () => {
+      this.#calls--;
+      this.#noteActivity();
+    };
+  }
+
+  get isIdle(): boolean {
+    return this.#deferred + this.#calls === 0;
   }
 
   get nextTimerAt(): number {
@@ -59,15 +72,22 @@ export class TestClock implements Clock {
     for (const timer of due) this.defer(() => this.#fire(timer));
   }
 
-  /** Resolves once no deferred callback is pending. */
+  /** Resolves once no deferred callback and no call is pending. */
   async whenIdle(): Promise<void> {
-    do await new Promise((resolve) => setImmediate(resolve));
-    while (this.#deferred > 0);
+    do {
+      while (this.#calls > 0) await this.whenActive();
+      await new Promise((resolve) => setImmediate(resolve));
+    } while (!this.isIdle);
   }
 
   /** Resolves when the node next does anything. */
   whenActive(): Promise<void> {
     return this.#activity.promise;
+  }
+
+  #noteActivity(): void {
+    this.#activity.resolve();
+    this.#activity = deferred();
   }
 
   #fire(timer: Timer): void {

@@ -1,3 +1,4 @@
+import { CancelToken } from "../base/cancel-token.js";
 import { type Duration, toMs } from "../base/duration.js";
 import { silentLogger } from "../base/logger.js";
 import { checkOptions, invalidOption, label, type OptionRules } from "../base/options.js";
@@ -5,7 +6,6 @@ import { seededRandom } from "../base/seeded-random.js";
 import { RunningNode } from "../node/running-node.js";
 import type { Node, StartOptions } from "../node/options.js";
 import { hasEnded } from "../store/contract.js";
-import { openInMemory } from "../store/open.js";
 import { sql, toQuery } from "../store/statements.js";
 import { createStore } from "../store/store.js";
 import type { AfterStep, ObservedAttempt } from "../execution/test-hooks.js";
@@ -13,11 +13,14 @@ import type { Client, ResultOptions } from "../client/types.js";
 import type { TaskRef } from "../definitions/task-ref.js";
 import type { Transaction } from "../definitions/transaction.js";
 import { FakeHeartbeatThread } from "./fake-heartbeat-thread.js";
+import { openTestStore } from "./open-test-store.js";
 import { Replays } from "./replays.js";
 import { TestClock } from "./test-clock.js";
 import { ClockDriver } from "./clock-driver.js";
 
 export interface TestNodeOptions extends Pick<StartOptions, "tasks" | "context" | "middleware" | "slots"> {
+  /** A PostgreSQL database, in which the node gets schemas of its own until `stop()`. Default: SQLite in memory. */
+  store?: StartOptions["store"];
   /** What the store's clock says at first. Default: the real time. */
   now?: Date | string | number;
   /** Whether a handler is run again from its top after each step that it records. Default: true. */
@@ -29,7 +32,7 @@ export interface TestNodeOptions extends Pick<StartOptions, "tasks" | "context" 
 }
 
 /** Its `result` lets as much simulated time pass as the task needs. */
-export interface TestNode extends Client, Pick<Node, "on"> {
+export interface TestNode extends Client, Pick<Node, "on" | "drain"> {
   /**
    * Lets simulated time pass. Everything that falls due meanwhile happens, in order.
    *
@@ -106,6 +109,7 @@ const OPTIONS: OptionRules<TestNodeOptions> = {
   context: "value",
   middleware: "value",
   slots: "value",
+  store: "value",
   now: "value",
   replay: "boolean",
   patience: "value",
@@ -113,8 +117,8 @@ const OPTIONS: OptionRules<TestNodeOptions> = {
 };
 
 /**
- * Starts a node on SQLite in memory and on simulated time. It holds nothing open, so stopping it is optional. It
- * rejects with `INVALID_OPTION` for a bad option.
+ * Starts a node on simulated time. On SQLite in memory, the default, it holds nothing open. On PostgreSQL it must be
+ * stopped. It rejects with `INVALID_OPTION` for a bad option.
  *
  * @example
  * ```ts
@@ -132,12 +136,12 @@ const OPTIONS: OptionRules<TestNodeOptions> = {
  */
 export async function testNode(options: TestNodeOptions = {}): Promise<TestNode> {
   checkOptions("testNode", options, OPTIONS);
-  const { now = Date.now(), replay = true, patience = "3s", tasks = [], ...rest } = options;
+  const { now = Date.now(), replay = true, patience = "3s", tasks = [], store: location, ...rest } = options;
   const epochMs = new Date(now).getTime();
   if (Number.isNaN(epochMs)) throw invalidOption("now", now, 'a Date, or text such as "2030-01-01T09:00Z"');
   const patienceMs = toMs(patience, "patience");
   const clock = new TestClock(epochMs);
-  const database = openInMemory(clock);
+  const database = await openTestStore(location, clock);
   const store = createStore(database, clock);
   const heartbeat = new FakeHeartbeatThread(store, clock);
   const replays = new Replays();
@@ -164,7 +168,10 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
       testHooks: { afterStep },
       heartbeatChild: (config) => ({ run: (context) => heartbeat.run(config, context) }),
     },
-  );
+  ).catch(async (error) => {
+    await database.close();
+    throw error;
+  });
   const time = new ClockDriver(running, clock, patienceMs);
   await time.advance(0);
 
@@ -196,7 +203,21 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
     async sql<Row>(strings: TemplateStringsArray, ...values: unknown[]) {
       const query = toQuery(sql(strings, ...values));
       database.refuseBypass();
-      return (await database.run(() => query[Symbol.iterator](), { pool: "client", access: "write" })) as Row[];
+      const rows = await database.transaction({
+        cancelToken: new CancelToken(),
+        timeoutMs: undefined,
+        body: (transaction) => transaction.query(query),
+        // oxlint-disable-next-line require-yield -- there is no task to fence, and no step to record
+        *fenceAndRecord(value) {
+          return value;
+        },
+      });
+      return rows as Row[];
+    },
+    async drain() {
+      await time.advance(0);
+      await running.stop({ grace: 0 });
+      return running.parts.idleDetector.result;
     },
     stop: () => running.stop({ grace: 0 }),
   };

@@ -9,12 +9,18 @@ test("durations are milliseconds or text", () => {
   expect([250, "250ms", "1h30m", "1h 30m", "1.5s", "3d"].map((text) => toMs(text, "delay"))).toEqual([
     250, 250, 5_400_000, 5_400_000, 1500, 259_200_000,
   ]);
+  expect(["5 minutes", "1 hour 30 mins", "2 weeks", "10 milliseconds"].map((text) => toMs(text, "delay"))).toEqual([
+    300_000, 5_400_000, 1_209_600_000, 10,
+  ]);
   expect([12, 4200, 59_990, 5_400_000, 259_200_000].map(formatDuration)).toEqual(["12ms", "4.2s", "1m", "1h30m", "3d"]);
 });
 
-test.each(["", "10", "10 sec foo", "1hour", "-1s", -1, NaN, Infinity])("%j is not a duration", (value) => {
-  expect(() => toMs(value, "delay")).toThrow(/`delay` cannot be .* Give milliseconds/);
-});
+test.each(["", "10", "10 sec foo", "1 month", "5 minute s", "5M", "-1s", -1, NaN, Infinity])(
+  "%j is not a duration",
+  (value) => {
+    expect(() => toMs(value, "delay")).toThrow(/`delay` cannot be .* Give milliseconds/);
+  },
+);
 
 test("the simulated clock fires timers in order and lets promises run between them", async () => {
   const clock = new SimulatedClock();

@@ -232,7 +232,7 @@ describe("replays and crashes", () => {
 });
 
 test("bad options are refused by name", async () => {
-  await expect(testNode({ store: "x.db" })).rejects.toThrow('testNode has no option "store"');
+  await expect(testNode({ gossip: true })).rejects.toThrow('testNode has no option "gossip"');
   await expect(testNode({ now: "soon" })).rejects.toThrow("`now`");
   await expect(testNode({ tasks: [task("bare")] })).rejects.toThrow(".handle(fn)");
 });

@@ -4,6 +4,7 @@ import type { StoreOptions } from "../../store/settings/options.js";
 import { DEFAULT_CONNECTIONS, MIN_CONNECTIONS } from "../../store/settings/pool-sizes.js";
 import type { Client } from "../../client/types.js";
 import { wholeNumberFrom } from "../input/flag-parsers.js";
+import { envFileOption } from "./env-file.js";
 import { passwordFromCommand } from "./password-command.js";
 
 export interface StoreFlag {
@@ -22,8 +23,11 @@ export const storeOption = (): Option =>
     "a SQLite file or a postgres:// URL (default: $WATCHBILL_STORE, or ./watchbill.db)",
   );
 
+/** Adds the options that commands share. */
 export function addPostgresOptions(command: Command): void {
-  if (!command.options.some((option) => option instanceof StoreOption)) return;
+  const hasStore = command.options.some((option) => option instanceof StoreOption);
+  if (hasStore || command.commands.length === 0) command.addOption(envFileOption());
+  if (!hasStore) return;
   command
     .option("--schema <name>", "the store's PostgreSQL schema (default: $WATCHBILL_SCHEMA, or watchbill)")
     .addOption(

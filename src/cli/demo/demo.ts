@@ -52,7 +52,7 @@ export class Demo {
     this.#id = randomText(parts.access.random, 8);
     this.#ledger = new Ledger(parts.location, this.#id);
     const file = fileURLToPath(new URL("./orders.js", import.meta.url));
-    this.#pool = new WorkerPool({ file, store: parts.location, workers: WORKERS, graceMs: 0 });
+    this.#pool = new WorkerPool({ paths: [file], store: parts.location, workers: WORKERS, graceMs: 0 });
   }
 
   /** Rejects with the signal's reason if it aborts. */

@@ -4,13 +4,16 @@ import type { PasswordReply } from "../../liveness/heartbeat-thread/password-rel
 import type { FleetServerOptions } from "../../node/serve-fleet.js";
 import type { Question } from "../../node/serve-node.js";
 import type { Login, StoreOptions } from "../../store/settings/options.js";
+import type { DrainResult } from "../../worker/idle-detector.js";
 import type { StoreFlag } from "../connection/store.js";
 
 /** The store's flags and `http` override the file's own options. */
 export interface WorkerSettings extends StoreFlag {
   readonly id: string;
-  /** An absolute path. */
-  readonly file: string;
+  /** Files and folders, by their absolute paths. */
+  readonly paths: readonly string[];
+  /** With `--once`, singletons do not run. */
+  readonly once?: boolean | undefined;
   readonly http?: HttpOptions | undefined;
   readonly graceMs: number;
 }
@@ -26,12 +29,20 @@ export interface Serving {
 }
 
 /** What the parent sends to a worker. */
-export type Request = Question | { readonly passwordFor: Login };
+export type Request = Question | { readonly passwordFor: Login } | { readonly tellWhenIdle: true };
+
+export interface Idle extends DrainResult {
+  readonly pid: number;
+  /** How many attempts have ended in this process, in any way. */
+  readonly attempts: number;
+}
 
 export type Report =
   | { readonly type: "serving"; readonly serving: Serving; readonly hasPasswordFunction: boolean }
   | { readonly type: "password"; readonly reply: PasswordReply }
   | { readonly type: "failed"; readonly message: string }
+  | { readonly type: "idle"; readonly idle: Idle }
+  | { readonly type: "stuck"; readonly message: string }
   | { readonly type: "answer"; readonly question: Question; readonly answer: unknown };
 
 /** Reports are wrapped under a key of ours, because a handler may call `process.send` too. */

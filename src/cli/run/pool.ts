@@ -1,5 +1,5 @@
-import { realClock } from "../../base/clock.js";
-import { deferred } from "../../base/deferred.js";
+import { realClock, sleep } from "../../base/clock.js";
+import { type Deferred, deferred } from "../../base/deferred.js";
 import { Emitter } from "../../base/emitter.js";
 import { hasCode } from "../../base/errors.js";
 import { ignore } from "../../base/ignore.js";
@@ -8,9 +8,10 @@ import type { Question } from "../../node/serve-node.js";
 import { messageOf } from "../../base/message-of.js";
 import { supervisor } from "../../supervision/supervisor/supervisor.js";
 import type { ChildStatus, Exit, ProcessChild } from "../../supervision/types.js";
+import type { DrainResult } from "../../worker/idle-detector.js";
 import { Failure } from "../errors.js";
 import { PendingQuestions } from "./pending-questions.js";
-import type { Envelope, Report, Request, Serving, WorkerSettings } from "./messages.js";
+import type { Envelope, Idle, Report, Request, Serving, WorkerSettings } from "./messages.js";
 
 export interface PoolSettings extends Omit<WorkerSettings, "id"> {
   readonly workers: number;
@@ -27,6 +28,7 @@ const HEARTBEAT_TIMEOUT_MS = 3200;
 /** After its grace, a node still writes outcomes and gives up its lease. */
 const RELEASE_MS = 8000;
 const FAILED_STARTS_TO_GIVE_UP = 5;
+const REPLACEMENT_POLL_MS = 100;
 
 /** The processes of `watchbill run` and of the demo. Each is one node, and is replaced when it dies or freezes. */
 export class WorkerPool {
@@ -38,6 +40,8 @@ export class WorkerPool {
   readonly #serving = new Map<string, PendingQuestions>();
   /** Why a worker's present process failed to start. */
   readonly #startErrors = new Map<string, string>();
+  /** The workers that are to say when they are idle. One that ends instead gives `undefined`. */
+  readonly #awaitedIdle = new Map<string, Deferred<Idle | undefined>>();
   readonly #failed = deferred<never>();
   readonly #everReady = new Set<string>();
   /** For the parent's own connections, when only the workers have the `password` function. */
@@ -54,6 +58,8 @@ export class WorkerPool {
       if (report?.type === "serving") this.#onServing(id, pid as number, report);
       else if (report?.type === "password") this.#password?.receive(report.reply);
       else if (report?.type === "failed") this.#startErrors.set(id, report.message);
+      else if (report?.type === "idle") this.#awaitedIdle.get(id)?.resolve(report.idle);
+      else if (report?.type === "stuck") this.#failed.reject(new Failure(report.message));
       else if (report) this.#serving.get(id)?.answered(report.question, report.answer);
     });
     this.#tree.on("exit", (exit) => this.#onExit(exit));
@@ -84,6 +90,30 @@ export class WorkerPool {
   /** Each worker's answer, in order: `undefined` for one that is down or does not answer in time. */
   ask(question: Question): Promise<unknown[]> {
     return Promise.all(this.workers().map(async ({ id }) => this.#serving.get(id)?.ask(question)));
+  }
+
+  /**
+   * Resolves when no worker has anything left to run now, or with `undefined` if the pool is stopped first. One worker may
+   * make work for another that was idle, so all are asked until none has done anything since it was last asked.
+   */
+  async untilIdle(): Promise<DrainResult | undefined> {
+    for (let before = ""; !this.#isStopping; ) {
+      const answers = await Promise.all(this.workers().map(({ id }) => this.#whenIdle(id)));
+      const sum = (count: keyof DrainResult) => answers.reduce((total, idle) => total + (idle?.[count] ?? 0), 0);
+      const latest = JSON.stringify(answers);
+      if (answers.includes(undefined)) await sleep(realClock, REPLACEMENT_POLL_MS);
+      else if (latest === before) return { done: sum("done"), dead: sum("dead"), failed: sum("failed") };
+      before = latest;
+    }
+    return undefined;
+  }
+
+  async #whenIdle(id: string): Promise<Idle | undefined> {
+    if (!this.#serving.has(id)) return undefined;
+    const idle = deferred<Idle | undefined>();
+    this.#awaitedIdle.set(id, idle);
+    this.#tree.send(id, { tellWhenIdle: true } satisfies Request);
+    return idle.promise;
   }
 
   /** Drains all workers at once, and gives how many had to be killed instead. */
@@ -134,6 +164,7 @@ export class WorkerPool {
   #onExit(exit: Exit): void {
     const { id, pid } = exit;
     const wasServing = this.#serving.delete(id);
+    this.#awaitedIdle.get(id)?.resolve(undefined);
     const startError = this.#startErrors.get(id);
     this.#startErrors.delete(id);
     if (this.#isStopping) {
@@ -141,7 +172,7 @@ export class WorkerPool {
       return;
     }
     if (wasServing) return this.events.emit("lost", { id, pid, why: howItEnded(exit) });
-    const message = startError ?? `${this.#settings.file} did not finish starting: ${whyNotStarted(exit)}.`;
+    const message = startError ?? `${this.#settings.paths.join(", ")} did not finish starting: ${whyNotStarted(exit)}.`;
     const shouldGiveUp =
       ++this.#failedStarts >= FAILED_STARTS_TO_GIVE_UP && this.workers().every(({ state }) => state !== "running");
     if (shouldGiveUp || !this.#everReady.has(id)) this.#failed.reject(new Failure(message));

@@ -2,20 +2,20 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
-import { build, transform } from "esbuild";
+import { transform } from "esbuild";
 import { createFilesMatcher, getTsconfig, parseTsconfig, type TsConfigResult } from "get-tsconfig";
 import { register as registerCommonJs } from "tsx/cjs/api";
 import { register as registerEsm } from "tsx/esm/api";
-import { ignore } from "../../base/ignore.js";
 import { Failure } from "../errors.js";
+import { findImports } from "./imports.js";
 
 const THIS_PACKAGE = fileURLToPath(new URL("../..", import.meta.url));
 
-/** Lets this process import TypeScript, by the tsconfig.json of `entry`. Throws where tsx would compile it wrongly. */
-export async function registerTypeScript(entry: string): Promise<void> {
+/** Lets this process import TypeScript, by the tsconfig.json of `entries`. Throws where tsx would compile it wrongly. */
+export async function registerTypeScript(entries: readonly string[]): Promise<void> {
   const chosen = process.env.TSX_TSCONFIG_PATH;
-  const tsconfig = chosen ? readTsconfig(resolve(chosen)) : findTsconfig(entry);
-  if (tsconfig?.config.compilerOptions?.experimentalDecorators) await checkDecorators(entry, tsconfig);
+  const tsconfig = chosen ? readTsconfig(resolve(chosen)) : findSharedTsconfig(entries);
+  if (tsconfig?.config.compilerOptions?.experimentalDecorators) await checkDecorators(entries, tsconfig);
   // The CommonJS hook takes its tsconfig only from the environment. Processes that tasks start must not inherit it.
   if (tsconfig) process.env.TSX_TSCONFIG_PATH = tsconfig.path;
   registerCommonJsHook();
@@ -42,6 +42,16 @@ function registerCommonJsHook(): void {
 
 const readTsconfig = (path: string): TsConfigResult => ({ path, config: parseTsconfig(path) });
 
+/** The loader takes one tsconfig.json for the whole process, and would compile another project's files by the wrong one. */
+function findSharedTsconfig(entries: readonly string[]): TsConfigResult | undefined {
+  const [first, ...others] = entries.flatMap((entry) => findTsconfig(entry) ?? []);
+  const other = others.find(({ path }) => path !== first?.path);
+  if (!other) return first;
+  throw new Failure(
+    `Some belong to ${first?.path} and some to ${other.path}. Run each project by itself, or choose one with TSX_TSCONFIG_PATH.`,
+  );
+}
+
 /** The nearest tsconfig.json, or the project among its references that includes the file. */
 function findTsconfig(file: string): TsConfigResult | undefined {
   const nearest = getTsconfig(dirname(file)) ?? undefined;
@@ -56,10 +66,11 @@ function findTsconfig(file: string): TsConfigResult | undefined {
  * tsx emits no decorator metadata, and compiles the decorators of a file outside `include` as standard ones. Neither
  * is an error to it: dependency injection or validation would just go wrong later.
  */
-async function checkDecorators(entry: string, tsconfig: TsConfigResult): Promise<void> {
+async function checkDecorators(entries: readonly string[], tsconfig: TsConfigResult): Promise<void> {
   const needsMetadata = tsconfig.config.compilerOptions?.emitDecoratorMetadata;
   const isIncluded = createFilesMatcher(tsconfig);
-  for (const file of await findSources(entry, tsconfig)) {
+  const sources = (await findImports(entries, tsconfig.path)).filter((file) => /\.([cm]?ts|tsx)$/.test(file));
+  for (const file of sources) {
     if ((!needsMetadata && isIncluded(file)) || !(await hasDecorators(file))) continue;
     throw new Failure(
       needsMetadata
@@ -69,29 +80,6 @@ async function checkDecorators(entry: string, tsconfig: TsConfigResult): Promise
             "Add it to `include` there.",
     );
   }
-}
-
-/** The project's TypeScript files that `entry` imports, at once or later, found without running any of them. */
-async function findSources(entry: string, tsconfig: TsConfigResult): Promise<string[]> {
-  const sources: string[] = [];
-  await build({
-    entryPoints: [entry],
-    tsconfig: tsconfig.path,
-    bundle: true,
-    packages: "external",
-    platform: "node",
-    format: "esm",
-    write: false,
-    logLevel: "silent",
-    plugins: [
-      {
-        name: "list-sources",
-        setup: (bundler) => bundler.onLoad({ filter: /\.([cm]?ts|tsx)$/ }, ({ path }) => void sources.push(path)),
-      },
-    ],
-    // Code that cannot be bundled may still run, and if it cannot, importing it says why.
-  }).catch(ignore);
-  return sources;
 }
 
 async function hasDecorators(file: string): Promise<boolean> {

@@ -1,9 +1,11 @@
 // The entry of one worker process of `watchbill run`.
 import { realClock } from "../../base/clock.js";
 import { WatchbillError } from "../../base/errors.js";
+import { messageOf } from "../../base/message-of.js";
 import { interceptUncaught } from "../../base/uncaught.js";
 import { httpSettings } from "../../http/options.js";
 import { replyWithPassword } from "../../liveness/heartbeat-thread/password-relay.js";
+import type { RunningNode } from "../../node/running-node.js";
 import { startNode } from "../../node/start.js";
 import { type PasswordFunction, storeSettings, toStoreOptions } from "../../store/settings/options.js";
 import type { ProcessContext } from "../../supervision/types.js";
@@ -13,7 +15,7 @@ import { whenAborted } from "../signals.js";
 import { storeFrom } from "../connection/store.js";
 import type { Envelope, Report, Request, WorkerSettings } from "./messages.js";
 import { migrateFirst } from "./migrate-first.js";
-import { loadTaskFile } from "./task-file.js";
+import { loadTaskFiles } from "./task-file.js";
 import { terminalLogger } from "./terminal-logger.js";
 
 export default async function worker(context: ProcessContext): Promise<void> {
@@ -31,8 +33,9 @@ export default async function worker(context: ProcessContext): Promise<void> {
 async function serve(settings: WorkerSettings, context: ProcessContext): Promise<void> {
   traceMicrotaskErrors();
   const stopping = whenAborted(context.signal);
-  const file = await Promise.race([loadTaskFile(settings.file), stopping]);
+  const file = await Promise.race([loadTaskFiles(settings.paths), stopping]);
   if (!file) return;
+  if (settings.once) file.singletons = [];
   const store = storeFrom(settings, toStoreOptions(file.store));
   // The file may have set variables or changed the working directory, so the parent is told the result.
   const { location, password, ...rest } = storeSettings(store);
@@ -60,19 +63,32 @@ async function serve(settings: WorkerSettings, context: ProcessContext): Promise
   tell(context, { type: "serving", serving, hasPasswordFunction });
   context.ready();
 
-  const answerTo = await answering?.answerFor(running);
+  const answerer = answering?.answerFor(running);
   context.onMessage((message) => {
     const request = message as Request;
     if (typeof request === "string") {
-      void answerTo?.(request).then((answer) => tell(context, { type: "answer", question: request, answer }));
+      void answerer
+        ?.then((answerTo) => answerTo(request))
+        .then((answer) => tell(context, { type: "answer", question: request, answer }));
+    } else if ("tellWhenIdle" in request) {
+      void reportWhenIdle(running).then((report) => context.signal.aborted || tell(context, report));
     } else {
       void replyWithPassword(password as PasswordFunction, request.passwordFor, realClock, context.signal).then(
         (reply) => context.signal.aborted || tell(context, { type: "password", reply }),
       );
     }
   });
+  await answerer;
   await stopping;
   await running.node.stop({ grace: settings.graceMs });
+}
+
+async function reportWhenIdle(running: RunningNode): Promise<Report> {
+  const { idleDetector } = running.parts;
+  return running.untilIdle().then(
+    () => ({ type: "idle", idle: { ...idleDetector.result, attempts: idleDetector.attempts, pid: process.pid } }),
+    (error) => ({ type: "stuck", message: messageOf(error) }),
+  );
 }
 
 function tell(context: ProcessContext, report: Report): void {
