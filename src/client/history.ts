@@ -39,6 +39,7 @@ const ORDER = [
 const SORTS_AS: Partial<Record<HistoryEntry["kind"], string>> = {
   "step-failed": "step",
   retried: "cancelled",
+  rescheduled: "cancelled",
 };
 
 /**

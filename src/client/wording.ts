@@ -86,6 +86,7 @@ export const HISTORY: Readonly<Record<HistoryEntry["kind"], HistoryWording>> = {
   },
   continued: { label: "continued as new", explanation: "Its steps were deleted, and it runs again with a new input." },
   retried: { label: "retried on request" },
+  rescheduled: { label: "rescheduled on request" },
   cancelled: { label: "cancelled" },
   dead: { label: "died", severity: "bad" },
   done: { label: "done" },

@@ -176,14 +176,16 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
   continueAsNew(input: unknown): Promise<never> {
     const checked = checkNextInput(this, input).catch((error) => Promise.reject(shield(Object(error))));
     this.#nextInput = checked;
-    const promise = new StepPromise<never>(checked.then(never), this.journal.combinators, () => {
+    let isAwaited = false;
+    return new StepPromise<never>(checked.then(never), this.journal.combinators, () => {
+      if (isAwaited) return;
+      isAwaited = true;
       checked.then(
         (next) => this.#endRound(next),
         // The handler is given the error, and may catch it and go on without a next round.
         () => (this.#nextInput = undefined),
       );
     });
-    return promise;
   }
 
   #endRound(next: NextInput): void {

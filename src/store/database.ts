@@ -77,8 +77,9 @@ export interface Database {
   refuseBypass(): void;
   /** Passes a hint to the processes that listen. */
   notify(hint: Hint): void;
-  /** Listens until the database is closed. If it has round trips, a `signal` ends that sooner. */
-  listen(onHint: (hint: Hint) => void, signal?: AbortSignal): void;
+  listen(onHint: (hint: Hint) => void): void;
+  /** Listens only until `signal` aborts. A driver needs this if listening holds something open, such as a connection. */
+  listenUntil?(onHint: (hint: Hint) => void, signal: AbortSignal): void;
   /** How this process reaches the database. */
   route(): Promise<Route>;
   close(): Promise<void>;

@@ -11,7 +11,7 @@ import type {
   StreamStore,
 } from "./contract.js";
 import type { Database } from "./database.js";
-import { Hints } from "./hints.js";
+import { type Hint, Hints } from "./hints.js";
 import { leaseStore } from "./leases/lease-store.js";
 import { messageStore } from "./messages/message-store.js";
 import { monitoringStore } from "./monitoring/monitoring-store.js";
@@ -27,7 +27,7 @@ export interface StoreConnection
   /** The hints of this process's writes, and after `listen()` those of other processes too. */
   readonly hints: Hints;
   listen(): void;
-  /** Listens for a while, unless `listen()` was called. Does nothing on SQLite, where listening is only polling. */
+  /** Listens at least until `signal` aborts. */
   listenUntil(signal: AbortSignal): void;
 }
 
@@ -46,20 +46,20 @@ export function createStore(database: Database, clock: Clock): Store {
   const runner = new Runner(database, hints, clock);
   // A task's end is too frequent to send through the database. Callers of `result` learn of it by polling or by gossip.
   hints.on((hint, isOwn) => isOwn && hint.kind !== "done" && database.notify(hint));
+  const receive = (hint: Hint): void => hints.receive(hint);
   let isListening = false;
+  const listen = (): void => {
+    if (!isListening) database.listen(receive);
+    isListening = true;
+  };
   return {
     dialect: database.dialect,
     location: database.location,
     hints,
     ready: () => database.ready(),
     route: () => database.route(),
-    listen() {
-      isListening = true;
-      database.listen((hint) => hints.receive(hint));
-    },
-    listenUntil(signal) {
-      if (!isListening && database.hasRoundTrips) database.listen((hint) => hints.receive(hint), signal);
-    },
+    listen,
+    listenUntil: (signal) => (database.listenUntil && !isListening ? database.listenUntil(receive, signal) : listen()),
     refuseBypass: () => database.refuseBypass(),
     close: () => database.close(),
     ...queueStore({ database, runner, hints, clock }),

@@ -77,6 +77,16 @@ onBothStores((kind) => {
     expect(await node.result(id)).toEqual([1, 2]);
   });
 
+  test("a task sends a message in its own transaction", async () => {
+    const teller = task("teller", (to: string, run) =>
+      run.transaction("tell", (tx) => node.send(to, number, 5, { tx: tx.client }).then(() => {})),
+    );
+    const { node } = await nodeOnNewStore(kind, { tasks: [once, teller] });
+    const { id } = await node.enqueue(once);
+    await node.enqueue(teller, id);
+    expect(await node.result(id, { timeout: "20s" })).toBe(5);
+  });
+
   test("the store wakes a receiver whichever commits first, fences its reads, and bounds its mailbox", async () => {
     const place = await newStore(kind);
     const { store, join, enqueue, claim, evict } = openStore(place.location);

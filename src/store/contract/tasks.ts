@@ -160,7 +160,8 @@ export interface Note {
   readonly error?: string | undefined;
 }
 
-export type EventKind = Outcome["kind"] | Note["kind"] | "handed-back" | "taken-over" | "cancelled" | "retried";
+export type EventKind =
+  Outcome["kind"] | Note["kind"] | "handed-back" | "taken-over" | "cancelled" | "retried" | "rescheduled";
 
 export interface TaskFilter {
   readonly name?: string | undefined;

@@ -18,7 +18,8 @@ export interface NewEvent {
 /** How many of a task's latest claims its history covers. */
 const HISTORY_CLAIMS = 50;
 
-const TASK_EXISTS = hasAny(q`from watchbill.tasks t where t.seq = r.task`);
+/** The lock keeps an event from committing beside the deletion of its task, which would leave it behind. */
+const TASK_EXISTS = hasAny(q`from watchbill.tasks t where t.seq = r.task for key share`);
 
 /** Adds the events for which `condition` holds. The condition sees each event's claim as `r`. */
 export function addToHistory(events: readonly NewEvent[], condition = TASK_EXISTS): Optional[] {

@@ -12,6 +12,6 @@ export function* saveProgress(reports: readonly { task: ClaimedTask; progress: s
     update watchbill.tasks as t set progress = r.progress
     from ${table(rows, { ...CLAIM_COLUMNS, progress: "text" })} r where ${JOIN_HELD} returning seq, fence`;
   const accepted = new Set(saved.map(claimKey));
-  const stale = [...latest.keys()].filter((task) => !accepted.has(claimKey(task)));
+  const stale = [...latest.keys()].filter((task) => !accepted.has(claimKey(task))).sort((a, b) => a.seq - b.seq);
   yield* atomically(addToHistory(stale.map((claim) => ({ claim, kind: "refused" }))));
 }
