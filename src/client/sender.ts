@@ -9,7 +9,7 @@ import { type Message, toMessage } from "../definitions/message.js";
 import { validate } from "../definitions/validate.js";
 import type { StoreAccess } from "../store/access.js";
 import { MAX_UNREAD_MESSAGES, type NewMessage, type SendResult } from "../store/contract.js";
-import { notFound } from "./results.js";
+import { notFound } from "./not-found.js";
 
 export interface SendOptions {
   /** Of the messages to one task that have the same id, only the first is sent. */

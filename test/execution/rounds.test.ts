@@ -38,12 +38,12 @@ onBothStores((kind) => {
     await join("a");
     await enqueue("t");
     const [first] = await claim("a");
-    await store.recordSteps([stepRecord(first, "old")]);
+    await store.recordStepAlone(stepRecord(first, "old"));
     const outcome = { task: first, kind: "continued", input: "2", key: null, version: 1, bytes: 0 } as const;
     expect(await store.finish([outcome])).toEqual([true]);
     const [second] = await claim("a");
     expect(second).toMatchObject({ input: "2", round: 1, attempts: 1, steps: [] });
-    await store.recordSteps([stepRecord(second, "new")]);
+    await store.recordStepAlone(stepRecord(second, "new"));
     expect(await store.finish([outcome])).toEqual([true]);
     expect(await place.query("select name from watchbill.steps")).toEqual([{ name: "new" }]);
     expect(await place.query("select round, state from watchbill.tasks")).toEqual([{ round: 1, state: "running" }]);
@@ -66,7 +66,7 @@ test("a round ends whether `continueAsNew` is returned, awaited or forgotten, af
       await run.step("tidy", () => void calls.push("tidy"));
     }
   });
-  const node = await startTestNode({ tasks: [looper], middleware: [async (_, next) => `<${await next()}>`] });
+  const node = await startTestNode({ tasks: [looper], middleware: [async (_, next) => `<${String(await next())}>`] });
   node.crashAfter("tidy");
   expect(await node.result((await node.enqueue(looper, "return")).id)).toBe("<ended>");
   expect(calls).toEqual(["return", "tidy", "await", "forget", "end"]);

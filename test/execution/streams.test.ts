@@ -164,7 +164,7 @@ test("a step fails at a chunk that cannot be stored, even if it catches that, an
   let late!: (value: unknown) => Promise<void>;
   const careless = task("careless", async (_, run) => {
     await run.step("early", ({ emit }) => void (late = emit));
-    await run.step("bad", ({ emit }) => void expect(() => emit(new URL("http://a"))).toThrow("cannot be stored"));
+    await run.step("bad", ({ emit }) => expect(() => emit(new URL("http://a"))).toThrow("cannot be stored"));
   });
   const node = await startTestNode({ tasks: [careless], logger });
   const { id } = await node.enqueue(careless);

@@ -1,7 +1,7 @@
 import { abandonOnAbort, onAbort } from "../../base/abort.js";
 import { checkOptions, label } from "../../base/options.js";
 import type { StoreAccess } from "../../store/access.js";
-import { notFound } from "../results.js";
+import { notFound } from "../not-found.js";
 import type { SharedReads } from "./shared-reads.js";
 import { badCursor, readCursor, type StreamEvent, StreamView } from "./stream-view.js";
 

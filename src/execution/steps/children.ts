@@ -7,7 +7,7 @@ import { type Ending, type EnqueueRequest, hasEnded, type StoredStep, type WaitT
 import { mayFitLater } from "../../store/errors.js";
 import { type ErrorData, toErrorData } from "../../definitions/error-data.js";
 import { cancelled } from "../../definitions/abort-reasons.js";
-import { notFound } from "../../client/results.js";
+import { notFound } from "../../client/not-found.js";
 import type { Child, Settled } from "../../definitions/run.js";
 import { withRetries } from "./retries.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
