@@ -1,5 +1,5 @@
 import { realClock, sleep } from "../base/clock.js";
-import { checkLogger, defaultLogger, type Logger } from "../base/logger.js";
+import { checkLogger, defaultLogger, type Logger, silentLogger } from "../base/logger.js";
 import { checkOptions } from "../base/options.js";
 import { realRandom } from "../base/random.js";
 import type { ClusterHost } from "./member/types.js";
@@ -11,19 +11,22 @@ import { socketNetwork } from "./transport/sockets.js";
 export { WatchbillError } from "../base/errors.js";
 export type { Logger } from "../base/logger.js";
 export type {
+  AskOptions,
   Cluster,
   ClusterEvents,
   ClusterOptions,
   ClusterStats,
+  LeaderContext,
   Member,
   MemberStatus,
+  RequestHandler,
   SubscribeOptions,
   Subscriber,
 } from "./types.js";
 
 export interface JoinOptions extends ClusterOptions {
-  /** The default writes warnings and errors to standard error. */
-  readonly logger?: Logger;
+  /** The default writes warnings and errors to standard error. `false` logs nothing. */
+  readonly logger?: Logger | false;
 }
 
 interface JoinedCluster extends Cluster {
@@ -66,7 +69,8 @@ const FIRST_LINK_POLL_MS = 5;
 export async function joinCluster(options: JoinOptions): Promise<JoinedCluster> {
   checkOptions("joinCluster", options, { ...CLUSTER_OPTIONS, logger: "value" });
   checkLogger(options.logger);
-  const { logger = await defaultLogger(), ...clusterOptions } = options;
+  const { logger: given, ...clusterOptions } = options;
+  const logger = given === false ? silentLogger : given || (await defaultLogger());
   const parts = { clock: realClock, random: realRandom, network: socketNetwork, logger };
   const host = await hostCluster(clusterOptions, parts, "user");
   if (options.seeds?.length) await waitForFirstLink(host);

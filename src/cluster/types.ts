@@ -1,3 +1,4 @@
+import type { Duration } from "../base/duration.js";
 import type { Unsubscribe } from "../base/emitter.js";
 import type { Storable } from "../base/values.js";
 import type { Traffic } from "./transport/traffic.js";
@@ -9,7 +10,14 @@ export interface Member {
   readonly name: string;
   readonly address: string;
   readonly zone: string | undefined;
+  /** False for a member that only looks on. It never leads, votes or owns a key. */
+  readonly voter: boolean;
   readonly status: MemberStatus;
+  /**
+   * Why a `dead` member is listed so. `"refused"`: its port refuses connections, so its process has most likely exited.
+   * `"silent"`: it stopped answering, and may be frozen or cut off, and still running.
+   */
+  readonly evidence: "refused" | "silent" | undefined;
   /** The phi accrual score of the member's current silence: 0 is on time, and 8 is far later than usual. */
   readonly phi: number;
   /** The keys and values that the member has published with `set`. */
@@ -28,14 +36,20 @@ export interface ClusterOptions {
   /** `host:port` of some existing members. Host names are resolved again every 10 seconds. */
   readonly seeds?: readonly string[];
   /**
-   * The planned number of members. A leader needs the votes of a majority of them. `"open"` elects a leader without a
-   * majority, and with no `size` there is no election.
+   * The planned number of voters. A leader needs the votes of a majority of them. `"open"` elects a leader without a
+   * majority, and with no `size` there is no election. All members must give the same one.
    */
   readonly size?: number | "open";
   /** The set of timeouts and intervals. All members must use the same one. The default is `"lan"`. */
   readonly profile?: "lan" | "wan";
   /** Members of other zones are probed less often. */
   readonly zone?: string;
+  /** This member's first state, within the limits of `set`. Other members list it only once they have this. */
+  readonly state?: Readonly<Record<string, unknown>>;
+  /** From 0 to 1: the highest rank wins an election. The default comes from the machine's cores and memory. */
+  readonly rank?: number;
+  /** `false` for a member that only looks on. It never leads, votes or owns a key, and `size` does not count it. */
+  readonly voter?: boolean;
 }
 
 export interface ClusterEvents {
@@ -47,14 +61,37 @@ export interface ClusterEvents {
   leader: Member | undefined;
   /** The result of `hasQuorum()` changed. */
   quorum: boolean;
+  /** A member began or ceased to own keys, so the result of `owners()` may have changed. */
+  owners: undefined;
 }
 
 export interface SubscribeOptions {
-  /** Called when this member has missed broadcasts and cannot recover them. They may have been on another topic. */
+  /** Called when this member may have missed broadcasts, and cannot recover them. They may be of another topic. */
   readonly onGap?: () => unknown;
 }
 
 export type Subscriber<Value = unknown> = (value: Value, origin: { readonly from: string }) => unknown;
+
+/** Answers a request. What it returns, or resolves to, is the reply. */
+export type RequestHandler<Value = unknown> = (value: Value, origin: { readonly from: string }) => unknown;
+
+export interface AskOptions {
+  /** How long to wait for the reply. Default: 5 s. */
+  readonly timeout?: Duration;
+  /** Stops the wait, and rejects with the signal's reason. The request may still run. */
+  readonly signal?: AbortSignal;
+}
+
+export interface LeaderContext {
+  /** Aborts when this member stops being leader. */
+  readonly signal: AbortSignal;
+  /**
+   * With a numeric `size`, this is higher than the term of every earlier leader, so a resource can refuse the late
+   * writes of an old one. Across restarts, that relies on wall clocks within 3 s of each other. It needs 64 bits. With
+   * `size: "open"`, two leaders can have the same term.
+   */
+  readonly term: number;
+}
 
 /** One member's handle on its cluster, from `joinCluster` or `node.cluster`. */
 export interface Cluster<Events extends ClusterEvents = ClusterEvents> {
@@ -129,6 +166,63 @@ export interface Cluster<Events extends ClusterEvents = ClusterEvents> {
   subscribe<Value = unknown>(topic: string, subscriber: Subscriber<Value>, options?: SubscribeOptions): Unsubscribe;
 
   /**
+   * Returns the `count` live members that own `key`, best first, or all of them if there are fewer. Members that list
+   * the same members give the same answer, and a member that comes or goes moves only its own share of the keys.
+   *
+   * @throws `INVALID_OPTION` if `key` is not text, or `count` is not a whole number from 1 up.
+   *
+   * @example
+   * ```ts
+   * import type { Cluster } from "watchbill/cluster";
+   *
+   * declare const cluster: Cluster;
+   * const [owner, backup] = cluster.owners("user:42", 2);
+   * console.log(owner?.name, backup?.name);
+   * ```
+   */
+  owners(key: string, count?: number): Member[];
+
+  /**
+   * Answers other members' `ask` on `topic`. Returns a function that removes the handler.
+   *
+   * @throws `INVALID_OPTION` if the topic is not valid, or already has a handler on this member.
+   *
+   * @example
+   * ```ts
+   * import type { Cluster } from "watchbill/cluster";
+   *
+   * declare const cluster: Cluster;
+   * const cache = new Map<string, string>();
+   * cluster.handle<string>("get", (key) => cache.get(key));
+   * ```
+   */
+  handle<Value = unknown>(topic: string, handler: RequestHandler<Value>): Unsubscribe;
+
+  /**
+   * Sends a request to one member, which may be this one, and resolves to its handler's reply. The handler runs at most
+   * once.
+   *
+   * @throws `REFUSED` if the request was certainly not delivered to a handler.
+   * @throws `TIMEOUT` if it was sent and no reply came. It may have run, or may still run.
+   * @throws `UNCAUGHT` if the handler threw, or its reply could not be sent.
+   * @throws `NOT_STORABLE` if the value cannot be encoded, and `VALUE_TOO_LARGE` if it is over 64 KiB.
+   *
+   * @example
+   * ```ts
+   * import type { Cluster } from "watchbill/cluster";
+   *
+   * declare const cluster: Cluster;
+   * console.log(await cluster.ask<string | undefined>("web-2", "get", "user:42", { timeout: "1s" }));
+   * ```
+   */
+  ask<Answer = unknown>(
+    member: string | Pick<Member, "name">,
+    topic: string,
+    value?: unknown,
+    options?: AskOptions,
+  ): Promise<Answer>;
+
+  /**
    * Returns the current leader, or `undefined` if this member knows of none. Without `size` there is never one.
    *
    * @example
@@ -158,7 +252,7 @@ export interface Cluster<Events extends ClusterEvents = ClusterEvents> {
    * });
    * ```
    */
-  whileLeader(work: (context: { readonly signal: AbortSignal }) => unknown): Unsubscribe;
+  whileLeader(work: (context: LeaderContext) => unknown): Unsubscribe;
 
   /**
    * Whether this member is in touch with a leader that has a majority's votes. Always false unless `size` is a number.
@@ -206,7 +300,8 @@ export interface Cluster<Events extends ClusterEvents = ClusterEvents> {
   on<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): Unsubscribe;
 
   /**
-   * Tells the other members that this one is leaving, then closes every socket and timer. It is safe to call twice.
+   * Aborts the work of `whileLeader` and waits up to 5 s for it to return. Then it hands leadership over, tells the
+   * other members that this one is leaving, and closes every socket and timer. It is safe to call twice.
    *
    * @example
    * ```ts
@@ -221,7 +316,14 @@ export interface Cluster<Events extends ClusterEvents = ClusterEvents> {
 
 /** A diagnosed network or configuration problem. */
 export interface Trouble {
-  readonly cause: "refused" | "unanswered" | "foreign" | "unresolved" | "datagrams-blocked" | "advertised-address";
+  readonly cause:
+    | "refused"
+    | "unanswered"
+    | "foreign"
+    | "unresolved"
+    | "datagrams-blocked"
+    | "advertised-address"
+    | "mismatch";
   /** The text of the warning: what is wrong and what to do. */
   readonly message: string;
 }
@@ -234,6 +336,6 @@ export interface ClusterStats extends Readonly<Traffic> {
   readonly localHealth: number;
   /** The nodes that the store lists as live, but that gossip cannot reach now. Empty if there is no store. */
   readonly unreachable: readonly string[];
-  /** Why gossip is not getting through. Set once peers have been unreachable for longer than a crash would explain. */
+  /** Set while members disagree on an option, or once peers have been unreachable for longer than a crash explains. */
   readonly trouble: Trouble | undefined;
 }

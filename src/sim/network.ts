@@ -21,6 +21,8 @@ export interface Conditions {
 export interface ProcessOptions {
   /** How fast the process's clock runs: at 1.01 it gains one second in a hundred. */
   readonly clockRate?: number;
+  /** How far ahead the process's wall clock is. */
+  readonly wallSkewMs?: number;
   /** The process's base rank in an election, from 0 to 1. */
   readonly strength?: number;
 }
@@ -31,6 +33,8 @@ const FIRST_FREE_PORT = 32_768;
 /** A simulated IP network on one simulated clock. Messages are passed as objects, without encoding or encryption. */
 export class SimulatedNetwork {
   conditions: Conditions;
+  /** Called with every datagram and frame that is sent. */
+  onSend: ((envelope: Envelope) => void) | undefined;
   /** The simulated DNS: IP addresses by host name. */
   readonly dns = new Map<string, readonly string[]>();
   readonly clock: Clock;
@@ -142,7 +146,11 @@ export class SimulatedProcess implements Network {
   readonly #overdue: (() => void)[] = [];
   readonly #unread: (() => void)[] = [];
 
-  constructor(network: SimulatedNetwork, ip: string, { clockRate = 1, strength = 0.5 }: ProcessOptions) {
+  constructor(
+    network: SimulatedNetwork,
+    ip: string,
+    { clockRate = 1, wallSkewMs = 0, strength = 0.5 }: ProcessOptions,
+  ) {
     this.network = network;
     this.ip = ip;
     this.strength = strength;
@@ -160,7 +168,12 @@ export class SimulatedProcess implements Network {
       };
     };
     const now = (): number => network.clock.now() * clockRate;
-    this.clock = { now, after, wallNow: () => network.clock.wallNow(), defer: (callback) => void after(0, callback) };
+    this.clock = {
+      now,
+      after,
+      wallNow: () => network.clock.wallNow() + wallSkewMs,
+      defer: (callback) => void after(0, callback),
+    };
   }
 
   get state(): "running" | "paused" | "crashed" {
@@ -229,6 +242,7 @@ class SimulatedEndpoint implements Endpoint {
   send(address: string, datagram: Datagram): void {
     if (!this.#isOpen) return;
     this.traffic.sentMessages++;
+    this.process.network.onSend?.(datagram.envelope);
     this.process.network.carryDatagram(this, address, datagram);
   }
 
@@ -300,6 +314,7 @@ class SimulatedLink implements Link {
   send(envelope: Envelope): void {
     if (!this.#isOpen) return;
     this.#endpoint.traffic.sentMessages++;
+    this.#endpoint.process.network.onSend?.(envelope);
     this.#inFlight.push(envelope);
     this.#carry();
   }

@@ -27,10 +27,6 @@ test("a seed reproduces its run exactly", async () => {
   expect((await faultRun(8)).fingerprint).not.toBe(run.fingerprint);
 });
 
-test("a leader is elected while the two best members flap", async () => {
-  expect((await (await EXPERIMENTS.flapping()).run({ ...options, runs: 3, members: 6 })).failures).toEqual([]);
-});
-
 test("losing a tenth of all packets gets no member declared dead", async () => {
   expect(await lossyCluster(1, 15, 3)).toMatchObject({ dead: 0 });
 });
@@ -54,4 +50,22 @@ test("anti-entropy costs less than piggybacking only when changes are frequent",
   const { rows } = await (await EXPERIMENTS.bandwidth()).run({ ...options, members: 10 });
   const isCheaper = rows.map((row) => row["Anti-entropy, B/s"] < row["Piggybacking, B/s"]);
   expect([isCheaper[0], isCheaper.at(-1)]).toEqual([false, true]);
+});
+
+test("a leader is elected while the two best members flap, but only with the rank bonus", async () => {
+  const { rows } = await (await EXPERIMENTS.flapping()).run({ ...options, runs: 2, members: 6 });
+  expect(rows.map(({ Elected }) => Elected)).toEqual([2, 2, 0, 0]);
+});
+
+test("a settled election costs one beep a round, whatever the size of the fleet", async () => {
+  const { rows, failures } = await (await EXPERIMENTS.election()).run({ ...options, members: 8 });
+  expect([rows.map((row) => row["Steady: beeps a round"]), failures]).toEqual([[1, 1], []]);
+});
+
+test("news that rides on probes costs no packets of its own, and takes longer", async () => {
+  const { rows } = await (await EXPERIMENTS.piggyback()).run({ ...options, members: 12, runs: 1 });
+  const [swim, onProbes, plumtree, idsOnProbes] = rows;
+  expect(onProbes["Packets a member"]).toBeCloseTo(0, 0);
+  expect(onProbes["To all, s"]).toBeGreaterThan(Number(swim["To all, s"]));
+  expect(idsOnProbes["Packets a member"]).toBeLessThan(Number(plumtree["Packets a member"]));
 });

@@ -1,13 +1,35 @@
-import type { Clock } from "../../base/clock.js";
+import { onAbort } from "../../base/abort.js";
+import type { Cancel, Clock } from "../../base/clock.js";
+import { deferred } from "../../base/deferred.js";
+import { positiveMs } from "../../base/duration.js";
 import { EarliestTimer } from "../../base/earliest-timer.js";
 import { Emitter, type Unsubscribe } from "../../base/emitter.js";
 import { WatchbillError } from "../../base/errors.js";
-import { callable, checkOptions, invalidOption, label } from "../../base/options.js";
+import { callable, checkOptions, invalidOption, label, wholeNumber } from "../../base/options.js";
 import { decodeValue, encodeValue } from "../../base/values.js";
-import type { HostEvents, LeaderLease } from "./types.js";
-import type { Cluster, ClusterOptions, Member, SubscribeOptions, Subscriber } from "../types.js";
-import { isReserved, RESERVED_PREFIX, shortLabel } from "./names.js";
-import { MAX_BROADCAST_BYTES, MAX_KEY_BYTES, MAX_STATE_KEYS, MAX_STATE_VALUE_BYTES } from "../protocols/limits.js";
+import { MAX_BROADCAST_BYTES } from "../protocols/limits.js";
+import type {
+  AskOptions,
+  Cluster,
+  ClusterOptions,
+  LeaderContext,
+  Member,
+  RequestHandler,
+  SubscribeOptions,
+  Subscriber,
+} from "../types.js";
+import { answerOf, Handlers } from "./handlers.js";
+import { LeaderWork } from "./leader-work.js";
+import { checkWritable } from "./names.js";
+import { Ownership } from "./ownership.js";
+import { setEncoded } from "./state.js";
+import type { HostEvents, LeaderLease, RequestOutcome } from "./types.js";
+
+const ASK_TIMEOUT_MS = 5000;
+
+/** Whether a member owns keys. A suspect keeps its keys, since most suspicions are refuted. */
+export const ownsKeys = (member: Member | undefined): boolean =>
+  member !== undefined && member.voter && (member.status === "alive" || member.status === "suspect");
 
 interface Message {
   readonly from: string;
@@ -16,18 +38,19 @@ interface Message {
 
 /**
  * The part of `Cluster` that is the same whether the protocols run in this thread or in another: argument checks,
- * subscriptions, and leadership events.
+ * subscriptions, handlers, key ownership and leadership events.
  */
 export abstract class BaseCluster implements Cluster<HostEvents> {
   protected readonly events: Emitter<HostEvents>;
   /** This member's own state, with encoded values. */
   protected readonly ownState = new Map<string, string>();
+  protected readonly ownership = new Ownership();
+  protected readonly handlers = new Handlers();
+  protected readonly leaderWork: LeaderWork;
   readonly #clock: Clock;
   readonly #mayWriteReserved: boolean;
-  readonly #onListenerError: (error: unknown) => void;
   readonly #messages: Emitter<Record<string, Message>>;
   readonly #gaps: Emitter<Record<string, void>>;
-  readonly #terms: Emitter<{ began: AbortSignal }>;
   readonly #topics = new Map<string, number>();
   /**
    * Fires when the leader lease expires. A renewal does not reset it: it fires early, and is set again for the new
@@ -36,16 +59,14 @@ export abstract class BaseCluster implements Cluster<HostEvents> {
   readonly #expiryTimer: EarliestTimer;
   /** The lease as it was last reported to listeners. */
   #reportedLease: LeaderLease | undefined;
-  #term: AbortController | undefined;
 
   constructor(clock: Clock, mayWriteReserved: boolean, onListenerError: (error: unknown) => void) {
     this.#clock = clock;
     this.#mayWriteReserved = mayWriteReserved;
-    this.#onListenerError = onListenerError;
     this.events = new Emitter(onListenerError);
     this.#messages = new Emitter(onListenerError);
     this.#gaps = new Emitter(onListenerError);
-    this.#terms = new Emitter(onListenerError);
+    this.leaderWork = new LeaderWork(clock, onListenerError);
     this.#expiryTimer = new EarliestTimer(clock, () => this.checkLeaderLease());
   }
 
@@ -56,6 +77,13 @@ export abstract class BaseCluster implements Cluster<HostEvents> {
   abstract leave(): Promise<void>;
   /** The latest leader lease, which may have expired. */
   abstract leaderLease(): LeaderLease | undefined;
+  abstract request(
+    to: string,
+    topic: string,
+    value: string,
+    timeoutMs: number,
+    settle: (outcome: RequestOutcome) => void,
+  ): Cancel;
   protected abstract member(name: string): Member | undefined;
   protected abstract write(key: string, value: string | undefined): void;
   protected abstract publish(topic: string, value: string): void;
@@ -66,23 +94,12 @@ export abstract class BaseCluster implements Cluster<HostEvents> {
   }
 
   set(key: string, value: unknown): void {
-    this.#checkWritable("key", key);
-    const text =
-      value === undefined ? undefined : encodeValue(value, `state[${JSON.stringify(key)}]`, MAX_STATE_VALUE_BYTES);
-    const isNew = text !== undefined && !this.ownState.has(key) && !isReserved(key);
-    if (isNew && [...this.ownState.keys()].filter((other) => !isReserved(other)).length >= MAX_STATE_KEYS) {
-      throw new WatchbillError("VALUE_TOO_LARGE", {
-        message: `This member's state already has ${MAX_STATE_KEYS} keys, so ${JSON.stringify(key)} was not set.`,
-        remedy: "Remove a key by setting it to undefined, or keep such data in a store.",
-      });
-    }
-    if (text === undefined) this.ownState.delete(key);
-    else this.ownState.set(key, text);
-    this.write(key, text);
+    checkWritable("key", key, this.#mayWriteReserved);
+    this.write(key, setEncoded(this.ownState, key, value));
   }
 
   broadcast(topic: string, value: unknown): void {
-    this.#checkWritable("topic", topic);
+    checkWritable("topic", topic, this.#mayWriteReserved);
     this.publish(topic, encodeValue(value, "The broadcast value", MAX_BROADCAST_BYTES));
   }
 
@@ -106,25 +123,43 @@ export abstract class BaseCluster implements Cluster<HostEvents> {
     return lease && this.member(lease.leader);
   }
 
-  whileLeader(work: (context: { readonly signal: AbortSignal }) => unknown): Unsubscribe {
-    const stopped = new AbortController();
-    const begin = async (term: AbortSignal): Promise<void> => {
-      const signal = AbortSignal.any([term, stopped.signal]);
-      try {
-        if (!signal.aborted) await work({ signal });
-      } catch (error) {
-        // Throwing is a normal way to stop after an abort, so it is not reported.
-        if (!signal.aborted) throw error;
-      }
-    };
+  owners(key: string, count = 1): Member[] {
+    if (typeof key !== "string") throw invalidOption("key", key, "text");
+    return this.ownership.ownersOf(key, wholeNumber("count", count, 1)).flatMap((name) => this.member(name) ?? []);
+  }
+
+  handle<Value>(topic: string, handler: RequestHandler<Value>): Unsubscribe {
+    checkWritable("topic", topic, this.#mayWriteReserved);
+    return this.handlers.add(topic, callable("handler", handler) as RequestHandler);
+  }
+
+  async ask<Answer>(
+    member: string | Pick<Member, "name">,
+    topic: string,
+    value?: unknown,
+    options: AskOptions = {},
+  ): Promise<Answer> {
+    checkOptions("ask", options, { timeout: "value", signal: "signal" });
+    const { timeout = ASK_TIMEOUT_MS, signal } = options;
+    const name: unknown = typeof member === "string" ? member : member?.name;
+    if (typeof name !== "string") throw invalidOption("member", member, "a member, or its name");
+    checkWritable("topic", topic, this.#mayWriteReserved);
+    const text = encodeValue(value, "The request's value", MAX_BROADCAST_BYTES);
+    const timeoutMs = positiveMs(timeout, "timeout");
+    signal?.throwIfAborted();
+    const ended = deferred<RequestOutcome>();
+    const giveUp = this.request(name, topic, text, timeoutMs, ended.resolve);
+    const stopListening = signal && onAbort(signal, giveUp);
+    const outcome = await ended.promise;
+    stopListening?.();
+    signal?.throwIfAborted();
+    return answerOf(outcome, name, topic) as Answer;
+  }
+
+  whileLeader(work: (context: LeaderContext) => unknown): Unsubscribe {
+    callable("work", work);
     this.checkLeaderLease();
-    const stop = this.#terms.on("began", begin);
-    const current = this.#term?.signal;
-    if (current) begin(current).catch(this.#onListenerError);
-    return () => {
-      stop();
-      stopped.abort();
-    };
+    return this.leaderWork.add(work);
   }
 
   hasQuorum(): boolean {
@@ -177,30 +212,11 @@ export abstract class BaseCluster implements Cluster<HostEvents> {
   #reportLease(lease: LeaderLease | undefined): void {
     const before = this.#reportedLease;
     this.#reportedLease = lease;
+    if (lease?.term !== before?.term) this.leaderWork.changeTerm(lease?.term);
     if (lease?.leader === before?.leader) return;
-    this.#term?.abort(
-      new WatchbillError("NO_QUORUM", {
-        message: "This member is no longer the leader.",
-        remedy: "Stop the leader's work. It is started again if this member leads again.",
-      }),
-    );
-    this.#term = lease?.leader === this.name ? new AbortController() : undefined;
-    const term = this.#term?.signal;
-    if (term) this.#terms.emit("began", term);
     this.events.emit("leader", lease && this.member(lease.leader));
     const hasMajority = lease?.hasMajority ?? false;
     if (hasMajority !== (before?.hasMajority ?? false)) this.events.emit("quorum", hasMajority);
-  }
-
-  #checkWritable(what: "key" | "topic", name: string): void {
-    shortLabel(what, name, MAX_KEY_BYTES);
-    if (isReserved(name) && !this.#mayWriteReserved) {
-      throw invalidOption(
-        what,
-        name,
-        `a ${what} that does not begin with "${RESERVED_PREFIX}", which is Watchbill's own`,
-      );
-    }
   }
 
   #countSubscribers(topic: string, change: 1 | -1): void {

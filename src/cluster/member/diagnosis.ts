@@ -2,7 +2,8 @@ import type { Logger } from "../../base/logger.js";
 import { isLoopback, parseAddress } from "../address.js";
 import type { Trouble } from "../types.js";
 import type { Identify, IdentifyOutcome } from "./links.js";
-import type { ProbeResult } from "../protocols/swim/types.js";
+import { findMismatch } from "./mismatch.js";
+import { isLive, type ProbeResult, type Rumour } from "../protocols/swim/types.js";
 
 /** A peer that should be a member but is not, and the result of the last attempt to connect to it. */
 export interface UnreachablePeer {
@@ -65,7 +66,7 @@ function explainBlockedDatagrams(ownAddress: string, isOwnAddressRefused: boolea
   };
 }
 
-/** Works out why gossip is not getting through, and logs one warning for each episode. */
+/** Works out why gossip is not getting through, or which members disagree, and logs one warning for each episode. */
 export class Diagnosis {
   readonly #ownAddress: string;
   readonly #logger: Logger;
@@ -77,19 +78,42 @@ export class Diagnosis {
   #linkOnlyProbes = 0;
   #udpTrouble: Trouble | undefined;
   #lastTroubleMs = -Infinity;
+  /** The live members by id, this one first. */
+  readonly #live = new Map<string, Rumour>();
+  /** The result of comparing `#live`, until that changes. */
+  #comparison: { readonly mismatch: Trouble | undefined } | undefined;
+  #isMismatchLogged = false;
 
-  constructor(ownAddress: string, logger: Logger, identify: Identify) {
-    this.#ownAddress = ownAddress;
+  constructor(self: Rumour, logger: Logger, identify: Identify) {
+    this.#live.set(self.id, self);
+    this.#ownAddress = self.address;
     this.#logger = logger;
     this.#identify = identify;
   }
 
   get trouble(): Trouble | undefined {
-    return this.#peerTrouble ?? this.#udpTrouble;
+    return this.#mismatch ?? this.#peerTrouble ?? this.#udpTrouble;
+  }
+
+  get #mismatch(): Trouble | undefined {
+    this.#comparison ??= { mismatch: findMismatch(this.#live.values()) };
+    return this.#comparison.mismatch;
   }
 
   get areDatagramsBlocked(): boolean {
     return this.#linkOnlyProbes >= LINK_ONLY_PROBES;
+  }
+
+  memberChanged(member: Rumour): void {
+    if (isLive(member)) this.#live.set(member.id, member);
+    else this.#live.delete(member.id);
+    this.#comparison = undefined;
+  }
+
+  warnOfMismatch(): void {
+    const mismatch = this.#mismatch;
+    if (mismatch && !this.#isMismatchLogged) this.#logger.warn({ cause: mismatch.cause }, mismatch.message);
+    this.#isMismatchLogged = mismatch !== undefined;
   }
 
   probed({ purpose, outcome }: ProbeResult): void {
@@ -114,7 +138,7 @@ export class Diagnosis {
     this.#unreachableSinceMs = new Map(unreachable.map(({ label }) => [label, before?.get(label) ?? nowMs]));
     const overdue = unreachable.filter(({ label }) => nowMs - (before?.get(label) ?? nowMs) >= WARN_AFTER_MS);
     this.#peerTrouble = overdue[0] && explainUnreachable(overdue[0]);
-    const { trouble } = this;
+    const trouble = this.#peerTrouble ?? this.#udpTrouble;
     if (!trouble) return;
     if (nowMs - this.#lastTroubleMs > RECOVERED_AFTER_MS) {
       const fields = { cause: trouble.cause, unreachable: overdue.slice(0, 10).map(({ label }) => label) };

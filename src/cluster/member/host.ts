@@ -1,14 +1,17 @@
+import type { Cancel } from "../../base/clock.js";
+import { type Deferred, deferred } from "../../base/deferred.js";
 import type { Unsubscribe } from "../../base/emitter.js";
 import type { Logger } from "../../base/logger.js";
+import { ignore } from "../../base/ignore.js";
 import { invalidOption } from "../../base/options.js";
 import { randomText } from "../../base/random.js";
 import { decodeValue } from "../../base/values.js";
 import { isIpAndPort } from "../address.js";
-import type { ClusterHost, HostParts, LeaderLease, FailureEvidence } from "./types.js";
+import type { ClusterHost, Delegate, HostParts, LeaderLease, FailureEvidence, RequestOutcome } from "./types.js";
 import type { Endpoint, Receiver } from "../transport/types.js";
 import type { ClusterOptions, ClusterStats, Member, MemberStatus } from "../types.js";
 import { Diagnosis } from "./diagnosis.js";
-import { BaseCluster } from "./base-cluster.js";
+import { BaseCluster, ownsKeys } from "./base-cluster.js";
 import { type Identify, Links } from "./links.js";
 import { isReserved } from "./names.js";
 import { type Settings, settingsFrom } from "./options.js";
@@ -16,6 +19,8 @@ import type { Datagram, Envelope } from "../protocols/envelope.js";
 import { ID_LENGTH } from "../protocols/limits.js";
 import type { Peer, SendMode } from "../protocols/machine.js";
 import { isLive, type Rumour } from "../protocols/swim/types.js";
+import { PROFILES } from "../protocols/profiles.js";
+import { Requests } from "./requests.js";
 import { Runner } from "./runner.js";
 import { Rejoiner } from "./rejoiner.js";
 import { ProtocolStack } from "./protocol-stack.js";
@@ -27,6 +32,8 @@ interface Reported {
 }
 
 const NO_STATE: Member["state"] = Object.freeze({});
+
+const EVIDENCE: Partial<Record<Rumour["status"], Member["evidence"]>> = { gone: "refused", dead: "silent" };
 
 const statusOf = ({ status }: Rumour): MemberStatus => (status === "gone" ? "dead" : status);
 
@@ -47,7 +54,13 @@ export async function hostCluster(
     closed: (link, reason) => receiver?.closed(link, reason),
   });
   const { address, addressReason } = endpoint;
-  parts.logger.info({ member: settings.name, address }, `Gossip advertises ${address}: ${addressReason}.`);
+  try {
+    parts.logger.info({ member: settings.name, address }, `Gossip advertises ${address}: ${addressReason}.`);
+  } catch (error) {
+    // The logger is the user's, and the caller gets no member with which to free the port.
+    await endpoint.close();
+    throw error;
+  }
   const host = new Host(settings, endpoint, parts, writer === "internal");
   receiver = host.receiver;
   return host;
@@ -64,6 +77,7 @@ class Host extends BaseCluster implements ClusterHost {
   readonly #runner: Runner;
   readonly #links: Links;
   readonly #stack: ProtocolStack;
+  readonly #requests: Requests;
   readonly #rejoiner: Rejoiner;
   readonly #diagnosis: Diagnosis;
   readonly #reported = new Map<string, Reported>();
@@ -71,13 +85,17 @@ class Host extends BaseCluster implements ClusterHost {
   /** The store's live nodes, from `setKnownNodes`: addresses by name. */
   #knownNodes: ReadonlyMap<string, string> | undefined;
   #ticks = 0;
-  #leaving: Promise<void> | undefined;
+  #delegate: Delegate | undefined;
+  #leaving: Deferred<void> | undefined;
+  #hasLeft = false;
 
   constructor(settings: Settings, endpoint: Endpoint, parts: HostParts, mayWriteReserved: boolean) {
     const { clock, random, logger } = parts;
     super(clock, mayWriteReserved, (err) => logger.error({ err }, "A listener to the cluster failed."));
-    const { name, zone, size, profile, seeds } = settings;
-    const { address, strength } = endpoint;
+    const { name, zone, config, seeds } = settings;
+    const { size } = config;
+    const { address } = endpoint;
+    const profile = parts.profile ?? PROFILES[config.profile];
     const id = randomText(random, ID_LENGTH);
     this.name = name;
     this.address = address;
@@ -95,13 +113,20 @@ class Host extends BaseCluster implements ClusterHost {
       failed: (err) => logger.error({ err }, "Gossip hit a bug, and skipped one step."),
     });
     const links = new Links(this.#self, endpoint, runner, profile.handshakeTimeoutMs, {
-      handshakeDone: (peer) => stack.handshakeDone(peer),
+      handshakeDone: (peer) => {
+        stack.handshakeDone(peer);
+        this.#requests.handshakeDone(peer);
+      },
       frameReceived: (peer) => stack.frameReceived(peer),
       broke: (peer) => stack.linkBroke(peer),
-      dialFailed: (peer, how) => stack.dialFailed(peer, how === "foreign" ? "unanswered" : how),
+      dialFailed: (peer, how) => {
+        stack.dialFailed(peer, how === "foreign" ? "unanswered" : how);
+        this.#requests.dialFailed(peer, how);
+      },
     });
-    const self: Rumour = { id, address, name, zone, incarnation: 0, status: "alive", by: id };
-    const stack = new ProtocolStack(self, { size, strength, profile }, runner, {
+    const self: Rumour = { id, address, name, zone, incarnation: 0, status: "alive", by: id, config };
+    const strength = settings.rank ?? endpoint.strength;
+    const stack = new ProtocolStack(self, { size, strength, profile, startedWallMs: clock.wallNow() }, runner, {
       dial: (peer) => links.dial(peer),
       disconnect: (peer) => links.disconnect(peer.id),
       tick: () => this.#tick(),
@@ -119,7 +144,12 @@ class Host extends BaseCluster implements ClusterHost {
     this.#runner = runner;
     this.#links = links;
     this.#stack = stack;
-    this.#diagnosis = new Diagnosis(address, logger, identify);
+    this.#requests = new Requests(self, clock, links, (request, reply) => {
+      const responder = this.handlers.has(request.topic) ? this.handlers : (this.#delegate ?? this.handlers);
+      responder.respond(request, reply);
+    });
+    runner.attach("requests", this.#requests, ignore);
+    this.#diagnosis = new Diagnosis(self, logger, identify);
     this.#rejoiner = new Rejoiner(seeds, {
       random,
       identify,
@@ -135,6 +165,11 @@ class Host extends BaseCluster implements ClusterHost {
       frame: (link, envelope) => runner.run(() => links.frame(link, envelope)),
       closed: (link, reason) => runner.run(() => links.closed(link, reason)),
     };
+    this.ownership.update(name, config.voter);
+    for (const [key, value] of settings.state) {
+      this.ownState.set(key, value);
+      this.write(key, value);
+    }
     this.#rejoiner.dialDue();
   }
 
@@ -146,7 +181,31 @@ class Host extends BaseCluster implements ClusterHost {
     const lease = this.#stack.leadership?.lease;
     const leader = lease && this.#stack.swim.member(lease.leaderId);
     if (this.#leaving || !leader || !isLive(leader) || this.#stack.named(leader.name) !== leader) return undefined;
-    return { leader: leader.name, untilMs: lease.untilMs, hasMajority: this.size !== "open" };
+    return { leader: leader.name, untilMs: lease.untilMs, hasMajority: this.size !== "open", term: lease.term };
+  }
+
+  request(
+    to: string,
+    topic: string,
+    value: string,
+    timeoutMs: number,
+    settle: (outcome: RequestOutcome) => void,
+  ): Cancel {
+    const refuse = (text: string): Cancel => {
+      settle({ outcome: "refused", text });
+      return ignore;
+    };
+    const member = this.#stack.named(to);
+    if (this.#hasLeft) return refuse("this member has left");
+    if (!member) return refuse("no member has that name");
+    if (!isLive(member)) return refuse(member.status === "left" ? "it has left" : "it is listed as dead");
+    if (!member.config) return refuse("it runs a version of Watchbill that has no `handle`");
+    this.#runner.readClock();
+    return this.#requests.ask(member, { from: this.name, topic, value }, timeoutMs, settle);
+  }
+
+  delegateTo(delegate: Delegate): void {
+    this.#delegate = delegate;
   }
 
   override whileLeader(work: Parameters<BaseCluster["whileLeader"]>[0]): Unsubscribe {
@@ -200,14 +259,12 @@ class Host extends BaseCluster implements ClusterHost {
   }
 
   leave(): Promise<void> {
-    if (this.#leaving) return this.#leaving;
-    this.#runner.run(() => this.#stack.leave());
-    this.#runner.stop();
-    this.#links.closeAll();
-    this.#leaving = this.#endpoint.close();
-    this.events.emit("member", this.#view(this.#stack.swim.self));
+    if (this.#leaving) return this.#leaving.promise;
+    const { promise, resolve, reject } = (this.#leaving = deferred());
+    // This aborts the leader's work. The protocols go on renewing the lease until it ends, so no successor overlaps it.
     this.#onLeaseChanged();
-    return this.#leaving;
+    this.leaderWork.whenIdle((isIdle) => void this.#close(isIdle).then(resolve, reject));
+    return promise;
   }
 
   protected member(name: string): Member | undefined {
@@ -227,6 +284,19 @@ class Host extends BaseCluster implements ClusterHost {
     this.#runner.run(() => this.#stack.publish(topic, value));
   }
 
+  #close(hasWorkEnded: boolean): Promise<void> {
+    this.#hasLeft = true;
+    this.#runner.run(() => this.#stack.leave(hasWorkEnded && (this.#delegate?.hasSteppedDown() ?? true)));
+    this.#runner.stop();
+    this.#requests.close();
+    this.#links.closeAll();
+    const closed = this.#endpoint.close();
+    const haveOwnersChanged = this.ownership.update(this.name, false);
+    this.events.emit("member", this.#view(this.#stack.swim.self));
+    if (haveOwnersChanged) this.events.emit("owners", undefined);
+    return closed;
+  }
+
   #send(to: Peer, envelope: Envelope, mode: SendMode): void {
     const prefersLink = mode === "either" && (this.#links.isOpen(to.id) || this.#diagnosis.areDatagramsBlocked);
     if (mode === "link" || prefersLink) this.#links.send(to, envelope);
@@ -242,6 +312,7 @@ class Host extends BaseCluster implements ClusterHost {
     this.#links.sweep();
     this.#rejoiner.dialDue();
     if (++this.#ticks % 2 === 0) return;
+    this.#diagnosis.warnOfMismatch();
     if (!this.#knownNodes) {
       // Unreachable seeds are only worth a warning while this member is alone.
       const unreachable = this.#stack.swim.liveCount > 1 ? [] : this.#rejoiner.unreachableSeeds();
@@ -257,6 +328,7 @@ class Host extends BaseCluster implements ClusterHost {
 
   #onMemberChanged(changed: Rumour): void {
     const { name, address, status } = changed;
+    this.#diagnosis.memberChanged(changed);
     if (!this.#stack.swim.member(changed.id)) this.#states.delete(changed.id);
     else if (status === "dead") this.#rejoiner.addLost(address);
     else if (status === "alive") this.#rejoiner.removeLost(address);
@@ -266,7 +338,15 @@ class Host extends BaseCluster implements ClusterHost {
       return;
     }
     const member = this.#stack.named(name);
-    if (!member) return void this.#reported.delete(name);
+    // Update the owners first, so that a listener to "member" already gets the new ones.
+    const haveOwnersChanged = this.ownership.update(name, ownsKeys(member && this.#view(member)));
+    if (member) this.#reportStatus(member);
+    else this.#reported.delete(name);
+    if (haveOwnersChanged) this.events.emit("owners", undefined);
+  }
+
+  #reportStatus(member: Rumour): void {
+    const { name } = member;
     const reported = this.#reported.get(name);
     if (reported?.id === member.id && reported.status === statusOf(member)) return;
     this.#reported.set(name, { id: member.id, status: statusOf(member) });
@@ -292,6 +372,15 @@ class Host extends BaseCluster implements ClusterHost {
   #view(member: Rumour): Member {
     const { id, name, address, zone } = member;
     const state = this.#states.get(id)?.state ?? NO_STATE;
-    return { name, address, zone: zone || undefined, status: statusOf(member), phi: this.#stack.phi(id), state };
+    return {
+      name,
+      address,
+      zone: zone || undefined,
+      voter: member.config?.voter ?? true,
+      status: statusOf(member),
+      evidence: EVIDENCE[member.status],
+      phi: this.#stack.phi(id),
+      state,
+    };
   }
 }

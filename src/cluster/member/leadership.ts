@@ -1,8 +1,8 @@
-import { Election } from "../protocols/election/election.js";
+import { Election, type ElectionEvent } from "../protocols/election/election.js";
 import { Electorate } from "../protocols/election/electorate.js";
-import type { Campaign } from "../protocols/envelope.js";
+import type { Campaign, Resignation } from "../protocols/envelope.js";
 import type { Profile } from "../protocols/profiles.js";
-import { Quorum, type QuorumLease } from "../protocols/election/quorum.js";
+import { Quorum, type QuorumEvent, type QuorumLease } from "../protocols/election/quorum.js";
 import { isLive, type Rumour } from "../protocols/swim/types.js";
 import type { Runner } from "./runner.js";
 
@@ -10,10 +10,11 @@ export interface LeadershipOptions {
   readonly size: number | "open";
   readonly strength: number;
   readonly profile: Profile;
+  readonly startedWallMs: number;
 }
 
 interface Wiring {
-  broadcast(campaign: Campaign): void;
+  broadcast(message: Campaign | Resignation): void;
   changed(): void;
 }
 
@@ -22,63 +23,105 @@ interface Wiring {
  */
 const OPEN_BEEP_ROUNDS = 4;
 
+/** Only a member with a numeric `size` has a vote to give. One of version 0.1 does not say, and is assumed to. */
+const votes = ({ config }: Rumour): boolean => !config || (config.voter && typeof config.size === "number");
+
 /** Joins the election, which picks a leader, to the quorum, which confirms it if `size` is a number. */
 export class Leadership {
   readonly #self: Rumour;
   readonly #runner: Runner;
+  readonly #wiring: Wiring;
   readonly #election: Election;
   readonly #electionTurn;
   readonly #majority;
+  /** With `size: "open"`, the highest term that this member has had or heard of. */
+  #openTerm = 0;
+  #resignedId: string | undefined;
 
-  constructor(self: Rumour, { size, strength, profile }: LeadershipOptions, runner: Runner, wiring: Wiring) {
+  constructor(self: Rumour, options: LeadershipOptions, runner: Runner, wiring: Wiring) {
+    const { size, strength, profile, startedWallMs } = options;
+    const isVoter = self.config?.voter ?? true;
     this.#self = self;
     this.#runner = runner;
+    this.#wiring = wiring;
     if (size !== "open") {
-      const electorate = new Electorate(size, self.name);
-      const quorum = new Quorum(self, profile.quorumLeaseMs, () => electorate.majority);
-      this.#majority = { electorate, quorum, turn: runner.attach("quorum", quorum, () => wiring.changed()) };
+      const electorate = new Electorate(size);
+      if (isVoter) electorate.add(self.name);
+      const majority = (): number => electorate.majority;
+      const quorum = new Quorum(self, { leaseMs: profile.quorumLeaseMs, isVoter, startedWallMs, majority });
+      this.#majority = { electorate, quorum, turn: runner.attach("quorum", quorum, (event) => this.#onQuorum(event)) };
     }
     const settings = { ...profile.election, leaderBeepRounds: size === "open" ? OPEN_BEEP_ROUNDS : 1 };
-    this.#election = new Election(self, strength, settings, () => this.#confirmedLeader() === self.id);
-    this.#electionTurn = runner.attach("election", this.#election, (event) => {
-      const leads = this.#election.leaderId === self.id;
-      if (event.type === "beep") {
-        if (leads) this.#majority?.quorum.voteForSelf(this.#majority.turn);
-        return wiring.broadcast({ type: "campaign", ...event.beep, address: self.address, askedMs: runner.nowMs });
-      }
-      if (!leads) this.#majority?.quorum.stepDown(this.#majority.turn);
-      wiring.changed();
-    });
+    const isConfirmed = (): boolean => this.#confirmedLeader() === self.id;
+    this.#election = new Election(self, isVoter ? strength : undefined, settings, isConfirmed);
+    this.#electionTurn = runner.attach("election", this.#election, (event) => this.#onElection(event));
   }
 
   /** The latest leader lease, which may have expired. With `size: "open"` it never expires. */
   get lease(): QuorumLease | undefined {
     if (this.#majority) return this.#majority.quorum.lease;
     const { leaderId } = this.#election;
-    return leaderId === undefined ? undefined : { leaderId, untilMs: Infinity };
+    if (leaderId === undefined) return undefined;
+    return { leaderId, untilMs: Infinity, term: this.#isElected ? this.#openTerm : undefined };
   }
 
   onBeep(id: string, campaign: Campaign): void {
-    if (id === this.#self.id) return;
+    // A beep that arrives after its sender's resignation would take back the vote that was just released.
+    if (id === this.#self.id || id === this.#resignedId) return;
     this.#election.onBeep(id, campaign, this.#electionTurn);
     if (this.#election.leaderId !== id) return;
-    this.#majority?.quorum.vote({ id, address: campaign.address }, campaign.askedMs, this.#majority.turn);
+    this.#openTerm = Math.max(this.#openTerm, campaign.term ?? 0);
+    this.#majority?.quorum.vote({ id, address: campaign.address }, campaign, this.#majority.turn);
+  }
+
+  /** Hands over, if this member is the elected leader. It must be about to stop for good. */
+  resign(releasesVotes: boolean): void {
+    if (this.#isElected) this.#wiring.broadcast({ type: "resignation", releasesVotes });
+  }
+
+  onResignation(id: string, { releasesVotes }: Resignation): void {
+    if (id === this.#self.id) return;
+    this.#resignedId = id;
+    if (releasesVotes) this.#majority?.quorum.releaseVote(id, this.#majority.turn);
+    this.#election.onResignation(id, this.#electionTurn);
   }
 
   /** `isCurrent` is false if a newer instance has taken over the member's name. */
   memberChanged(member: Rumour, isCurrent: boolean): void {
     if (!isLive(member)) this.#election.removeRival(member.id, this.#electionTurn);
-    if (!isCurrent) return;
-    if (isLive(member)) this.#majority?.electorate.add(member.name);
-    else if (member.status !== "dead") this.#majority?.electorate.remove(member.name);
+    const electorate = isCurrent ? this.#majority?.electorate : undefined;
+    if (member.status === "dead") electorate?.markSilent(member.name);
+    else if (isLive(member) && votes(member)) electorate?.add(member.name);
+    else electorate?.remove(member.name);
   }
 
   nameForgotten(name: string): void {
     this.#majority?.electorate.forget(name);
   }
 
-  pruneElectorate(liveCount: number): void {
-    this.#majority?.electorate.removeForgotten(this.#confirmedLeader() !== undefined, liveCount);
+  pruneElectorate(): void {
+    this.#majority?.electorate.removeForgotten(this.#confirmedLeader() !== undefined);
+  }
+
+  get #isElected(): boolean {
+    return this.#election.leaderId === this.#self.id;
+  }
+
+  #onElection(event: ElectionEvent): void {
+    if (event.type === "leader") {
+      if (this.#isElected) this.#openTerm++;
+      else this.#majority?.quorum.stepDown(this.#majority.turn);
+      return this.#wiring.changed();
+    }
+    if (this.#isElected) this.#majority?.quorum.voteForSelf(this.#majority.turn);
+    const term = this.#majority?.quorum.term ?? this.#openTerm;
+    const { address } = this.#self;
+    this.#wiring.broadcast({ type: "campaign", ...event.beep, address, askedMs: this.#runner.nowMs, term });
+  }
+
+  #onQuorum(event: QuorumEvent): void {
+    if (event === "new-term") this.#election.beepNow(this.#electionTurn);
+    else this.#wiring.changed();
   }
 
   #confirmedLeader(): string | undefined {

@@ -1,16 +1,19 @@
-import { checkOptions, choice, invalidOption, type OptionRules, wholeNumber } from "../../base/options.js";
+import { checkOptions, choice, invalidOption, type OptionRules, share, wholeNumber } from "../../base/options.js";
 import { isWildcard, parseAddress } from "../address.js";
 import type { ListenOptions } from "../transport/types.js";
 import type { ClusterOptions } from "../types.js";
-import { shortLabel } from "./names.js";
+import { checkWritable, shortLabel } from "./names.js";
+import { setEncoded } from "./state.js";
 import { MAX_NAME_BYTES, MAX_ZONE_BYTES } from "../protocols/limits.js";
-import { PROFILES, type Profile } from "../protocols/profiles.js";
+import type { MemberConfig } from "../protocols/swim/types.js";
 
 export interface Settings extends ListenOptions {
   readonly name: string;
   readonly zone: string;
-  readonly size: ClusterOptions["size"];
-  readonly profile: Profile;
+  readonly config: MemberConfig;
+  readonly rank: number | undefined;
+  /** The option `state`, with encoded values. */
+  readonly state: ReadonlyMap<string, string>;
 }
 
 export const CLUSTER_OPTIONS: OptionRules<ClusterOptions> = {
@@ -22,13 +25,17 @@ export const CLUSTER_OPTIONS: OptionRules<ClusterOptions> = {
   size: "value",
   profile: "value",
   zone: "value",
+  state: "value",
+  rank: "value",
+  voter: "boolean",
 };
 const MIN_SECRET_LENGTH = 16;
 const MAX_SECRETS = 4;
 
 export function settingsFrom(options: ClusterOptions): Settings {
   checkOptions("The cluster", options, CLUSTER_OPTIONS);
-  const { name, secret, bind, advertise, seeds = [], size, profile = "lan", zone } = options;
+  const { name, secret, bind, advertise, seeds = [], size, profile = "lan", zone, rank, voter } = options;
+  const state = stateFrom(options.state);
   if (!Array.isArray(seeds)) throw invalidOption("seeds", seeds, 'a list such as ["10.0.0.1:7946"]');
   return {
     name: shortLabel("name", name, MAX_NAME_BYTES),
@@ -37,12 +44,30 @@ export function settingsFrom(options: ClusterOptions): Settings {
     bind: bind === undefined ? undefined : address("bind", bind),
     advertise: advertise === undefined ? undefined : address("advertise", advertise),
     seeds: seeds.map((seed) => address("seeds", seed)),
-    size: sizeFrom(size),
-    profile: PROFILES[choice("profile", profile, ["lan", "wan"])],
+    config: {
+      profile: choice("profile", profile, ["lan", "wan"]),
+      voter: voter ?? true,
+      initialKeys: state.size,
+      size: sizeFrom(size),
+    },
+    rank: rank === undefined ? undefined : share("rank", rank),
+    state,
   };
 }
 
-function sizeFrom(size: unknown): Settings["size"] {
+function stateFrom(given: unknown = {}): Map<string, string> {
+  if (Object.prototype.toString.call(given) !== "[object Object]") {
+    throw invalidOption("state", given, 'an object of keys and values, such as { role: "web" }');
+  }
+  const state = new Map<string, string>();
+  for (const [key, value] of Object.entries(given as object)) {
+    checkWritable("key", key, false);
+    setEncoded(state, key, value);
+  }
+  return state;
+}
+
+function sizeFrom(size: unknown): ClusterOptions["size"] {
   if (size === undefined || size === "open") return size;
   if (typeof size !== "number") throw invalidOption("size", size, 'the planned number of members, or "open"');
   return wholeNumber("size", size, 1, 10_000);

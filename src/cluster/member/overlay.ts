@@ -63,6 +63,14 @@ export class Overlay {
     return this.#tree.sent(channel);
   }
 
+  skipTo(stream: string, seq: number): void {
+    this.#tree.skipTo(stream, seq, this.#treeTurn);
+  }
+
+  markJoined(): void {
+    this.#tree.markJoined();
+  }
+
   expect(stream: string, seq: number): void {
     this.#tree.expect(stream, seq, this.#treeTurn);
   }

@@ -1,4 +1,5 @@
 import type { FailureEvidence } from "./types.js";
+import { GapDetector } from "./gap-detector.js";
 import { Leadership, type LeadershipOptions } from "./leadership.js";
 import { isReserved } from "./names.js";
 import { Overlay } from "./overlay.js";
@@ -56,11 +57,15 @@ export class ProtocolStack {
   readonly #scuttlebutt: Scuttlebutt;
   readonly #scuttlebuttTurn;
   readonly #overlay: Overlay;
+  readonly #gaps: GapDetector;
   /** The instance ids that have used each name, in the order in which we learned of them. */
   readonly #idsByName = new Map<string, string[]>();
+  /** The instances that are not listed under their name yet, because their option `state` has still to arrive. */
+  readonly #awaitingState = new Set<string>();
   #ticks = 0;
 
-  constructor(self: Rumour, { size, strength, profile }: StackOptions, runner: Runner, host: StackHost) {
+  constructor(self: Rumour, options: StackOptions, runner: Runner, host: StackHost) {
+    const { size, profile } = options;
     this.#profile = profile;
     this.#host = host;
     this.swim = new Swim(self, profile.swim);
@@ -74,9 +79,14 @@ export class ProtocolStack {
       neighbour: (event) => this.#onNeighbour(event),
       message: (event) => this.#onBroadcast(event),
     });
+    this.#gaps = new GapDetector(this.#overlay, runner, {
+      missed: (stream) => this.#onGap(stream),
+      // Internal broadcasts are only hints, for which a mere doubt is not worth a report.
+      mayHaveMissed: () => host.missed("users"),
+    });
     if (size === undefined) return;
-    this.leadership = new Leadership(self, { size, strength, profile }, runner, {
-      broadcast: (campaign) => this.#overlay.broadcast(CHANNELS.election, campaign),
+    this.leadership = new Leadership(self, { ...options, size }, runner, {
+      broadcast: (message) => this.#overlay.broadcast(CHANNELS.election, message),
       changed: () => host.leaseChanged(),
     });
   }
@@ -128,7 +138,9 @@ export class ProtocolStack {
     this.#overlay.join(peer);
   }
 
-  leave(): void {
+  /** `hasWorkEnded` is true if nothing that this member did as leader is still running. */
+  leave(hasWorkEnded: boolean): void {
+    this.leadership?.resign(hasWorkEnded);
     this.swim.leave([...this.neighbours.values()], this.#swimTurn);
   }
 
@@ -177,7 +189,10 @@ export class ProtocolStack {
   #onMemberChanged(member: Rumour): void {
     const { id, name, status } = member;
     const ids = this.#idsByName.get(name) ?? [];
-    if (!ids.includes(id) && name !== this.swim.self.name) this.#idsByName.set(name, [...ids, id]);
+    if (!ids.includes(id) && name !== this.swim.self.name) {
+      if (this.#hasInitialState(member)) this.#idsByName.set(name, [...ids, id]);
+      else this.#awaitingState.add(id);
+    }
     if (status === "alive") {
       this.#scuttlebutt.track(member, this.#scuttlebuttTurn);
       this.#overlay.learn(member);
@@ -186,13 +201,20 @@ export class ProtocolStack {
       this.#overlay.fail(member);
     }
     if (status === "left") this.#linkMonitor.forget(id);
+    this.#gaps.memberChanged(member);
     this.leadership?.memberChanged(member, this.named(name)?.id === id);
     this.#host.memberChanged(member);
+  }
+
+  #hasInitialState({ id, config }: Rumour): boolean {
+    return (this.#scuttlebutt.replica(id)?.maxVersion ?? 0) >= (config?.initialKeys ?? 0);
   }
 
   #onMemberForgotten(member: Rumour): void {
     const { id, name } = member;
     this.#scuttlebutt.forget(id);
+    this.#awaitingState.delete(id);
+    this.#gaps.memberForgotten(member);
     if (!this.neighbours.has(id)) this.#linkMonitor.forget(id);
     const ids = this.#idsByName.get(name)?.filter((other) => other !== id) ?? [];
     if (ids.length > 0) this.#idsByName.set(name, ids);
@@ -232,8 +254,10 @@ export class ProtocolStack {
   }
 
   #onNeighbour({ type, peer }: HyParViewEvent): void {
-    if (type === "up") this.#linkMonitor.neighbourUp(peer, this.#linkMonitorTurn);
-    else if (this.#mayReturn(peer.id))
+    if (type === "up") {
+      this.#linkMonitor.neighbourUp(peer, this.#linkMonitorTurn);
+      this.#gaps.neighbourUp(peer);
+    } else if (this.#mayReturn(peer.id))
       this.#linkMonitor.neighbourDown(peer.id, type === "failed", this.#linkMonitorTurn);
     else this.#linkMonitor.forget(peer.id);
   }
@@ -243,26 +267,34 @@ export class ProtocolStack {
     if (Number.isSafeInteger(users)) this.#overlay.expect(replica.id + CHANNELS.users, users as number);
     if (Number.isSafeInteger(internal)) this.#overlay.expect(replica.id + CHANNELS.internal, internal as number);
     const member = this.swim.member(replica.id);
-    if (member) this.#host.stateChanged(member);
+    if (!member) return;
+    this.#host.stateChanged(member);
+    if (this.#hasInitialState(member) && this.#awaitingState.delete(member.id)) this.#onMemberChanged(member);
   }
 
   #onBroadcast(event: PlumtreeEvent<Payload>): void {
-    if (event.type === "gap") {
-      if (event.stream.endsWith(CHANNELS.users)) this.#host.missed("users");
-      if (event.stream.endsWith(CHANNELS.internal)) this.#host.missed("internal");
-      return;
-    }
+    if (event.type === "gap") return this.#onGap(event.stream);
     const { stream, payload } = event.gossip;
-    if (payload.type === "publication") return this.#host.published(payload);
+    if (payload.type === "publication") {
+      this.#gaps.delivered(event.gossip);
+      return this.#host.published(payload);
+    }
+    if (payload.type === "resignation") return this.leadership?.onResignation(originOf(stream), payload);
     // Ignore a delayed beep from a member that is known to be dead, or it would become leader again.
     const origin = this.swim.member(originOf(stream));
     if (!origin || isLive(origin)) this.leadership?.onBeep(originOf(stream), payload);
   }
 
+  #onGap(stream: string): void {
+    if (stream.endsWith(CHANNELS.users)) this.#host.missed("users");
+    if (stream.endsWith(CHANNELS.internal)) this.#host.missed("internal");
+  }
+
   #tick(): void {
     this.set(SENT_KEY, JSON.stringify([this.#overlay.sent(CHANNELS.users), this.#overlay.sent(CHANNELS.internal)]));
     this.#repairOverlay();
-    this.leadership?.pruneElectorate(this.swim.liveCount);
+    this.leadership?.pruneElectorate();
+    this.#gaps.tick();
     this.#host.tick();
   }
 

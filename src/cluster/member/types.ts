@@ -1,6 +1,8 @@
-import type { Clock } from "../../base/clock.js";
+import type { Cancel, Clock } from "../../base/clock.js";
 import type { Logger } from "../../base/logger.js";
 import type { Random } from "../../base/random.js";
+import type { Reply, Request } from "../protocols/envelope.js";
+import type { Profile } from "../protocols/profiles.js";
 import type { Network } from "../transport/types.js";
 import type { Cluster, ClusterEvents, ClusterOptions, ClusterStats } from "../types.js";
 
@@ -30,6 +32,21 @@ export interface LeaderLease {
   /** The expiry time on the host's clock. It is `Infinity` with `size: "open"`. */
   readonly untilMs: number;
   readonly hasMajority: boolean;
+  /** Set only if the leader is this member. */
+  readonly term: number | undefined;
+}
+
+/** How a request ended. `unanswered` means that it was sent, and may have run. */
+export type RequestOutcome = Reply | { readonly outcome: "unanswered"; readonly text: string };
+
+/** Answers a request, by calling `reply` at most once. */
+export type Responder = (request: Request, reply: (reply: Reply) => void) => void;
+
+/** The thread that uses a host through the thread bridge. */
+export interface Delegate {
+  readonly respond: Responder;
+  /** Whether that thread has ended its work as leader, and will start no more. */
+  hasSteppedDown(): boolean;
 }
 
 /**
@@ -47,6 +64,16 @@ export interface ClusterHost extends Cluster<HostEvents> {
   readonly size: ClusterOptions["size"];
   /** The lease from which `leader()` and `hasQuorum()` are derived. It may have expired, so check `untilMs`. */
   leaderLease(): LeaderLease | undefined;
+  /** `ask`, with an encoded value. It calls `settle` once, and returns a function that gives the request up. */
+  request(
+    to: string,
+    topic: string,
+    value: string,
+    timeoutMs: number,
+    settle: (outcome: RequestOutcome) => void,
+  ): Cancel;
+  /** Passes on the requests that have no handler here, and lets `delegate` say when leaving may release votes. */
+  delegateTo(delegate: Delegate): void;
 }
 
 export interface HostParts {
@@ -54,4 +81,6 @@ export interface HostParts {
   readonly random: Random;
   readonly network: Network;
   readonly logger: Logger;
+  /** Replaces the settings that the option `profile` names, for an experiment that varies one of them. */
+  readonly profile?: Profile;
 }

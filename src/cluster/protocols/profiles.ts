@@ -32,7 +32,7 @@ const lan: Profile = {
   scuttlebutt: { intervalMs: 1000, tombstoneGraceMs: 600_000 },
   hyparview: { activeSize: 5, passiveSize: 30, shuffleIntervalMs: 10_000, requestTimeoutMs: 2000 },
   plumtree: { announceAfterMs: 20, graftAfterMs: 100, fetchAfterMs: 500 },
-  election: { roundMs: 500, survivalBonus: 0.1 },
+  election: { roundMs: 500, handoverMs: 200, survivalBonus: 0.1 },
   quorumLeaseMs: 4000,
   handshakeTimeoutMs: 1500,
 };
@@ -53,7 +53,7 @@ const wan: Profile = {
   scuttlebutt: { intervalMs: 2000, tombstoneGraceMs: 600_000 },
   hyparview: { activeSize: 5, passiveSize: 30, shuffleIntervalMs: 30_000, requestTimeoutMs: 6000 },
   plumtree: { announceAfterMs: 100, graftAfterMs: 1000, fetchAfterMs: 2500 },
-  election: { roundMs: 2000, survivalBonus: 0.1 },
+  election: { roundMs: 2000, handoverMs: 1000, survivalBonus: 0.1 },
   quorumLeaseMs: 16_000,
   handshakeTimeoutMs: 5000,
 };

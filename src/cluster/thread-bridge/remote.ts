@@ -1,14 +1,17 @@
 // The main thread's end of the bridge: a `Cluster` whose protocols run in another thread. Keep its imports light, so
 // that the main thread does not load the protocols.
-import type { Clock } from "../../base/clock.js";
+import type { Cancel, Clock } from "../../base/clock.js";
 import { type Deferred, deferred } from "../../base/deferred.js";
 import { warnOfListener } from "../../base/emitter.js";
+import { ignore } from "../../base/ignore.js";
 import { decodeValue } from "../../base/values.js";
-import type { LeaderLease } from "../member/types.js";
+import type { LeaderLease, RequestOutcome } from "../member/types.js";
+import type { Request } from "../protocols/envelope.js";
 import type { ClusterPort, FromRemote, ToRemote, View } from "./types.js";
 import type { Cluster, ClusterOptions, Member } from "../types.js";
-import { BaseCluster } from "../member/base-cluster.js";
+import { BaseCluster, ownsKeys } from "../member/base-cluster.js";
 import { isReserved } from "../member/names.js";
+import { setEncoded } from "../member/state.js";
 
 export interface RemoteCluster extends Cluster {
   /**
@@ -16,6 +19,11 @@ export interface RemoteCluster extends Cluster {
    * again.
    */
   detach(): void;
+  /**
+   * Aborts this thread's work as leader for good, and waits for it to end. Call it before the host leaves by itself, or
+   * the host cannot know that the work has ended, and its successor must wait for the lease to expire.
+   */
+  stepDown(): Promise<void>;
 }
 
 /**
@@ -26,6 +34,9 @@ export function remoteCluster(port: ClusterPort, clock: Clock): RemoteCluster {
   return new Remote(port, clock);
 }
 
+/** The host times requests out. This thread waits this much longer, in case the host's thread is stuck. */
+const HOST_GRACE_MS = 1000;
+
 const decodeState = (text: string): Member["state"] => Object.freeze(decodeValue(text) as Member["state"]);
 
 class Remote extends BaseCluster implements RemoteCluster {
@@ -33,6 +44,13 @@ class Remote extends BaseCluster implements RemoteCluster {
   address = "";
   size: ClusterOptions["size"];
   readonly #port: ClusterPort;
+  readonly #clock: Clock;
+  /** The requests that the host has not settled yet, by id. */
+  readonly #asked = new Map<number, (outcome: RequestOutcome) => void>();
+  #lastRequestId = 0;
+  /** Counts the hosts that have been served, so that a reply goes only to the one whose request it answers. */
+  #hostNumber = 0;
+  #isSteppingDown = false;
   #isServed = false;
   #lease: LeaderLease | undefined;
   #members = new Map<string, { readonly member: Member; readonly stateText: string }>();
@@ -41,6 +59,7 @@ class Remote extends BaseCluster implements RemoteCluster {
   constructor(port: ClusterPort, clock: Clock) {
     super(clock, false, warnOfListener);
     this.#port = port;
+    this.#clock = clock;
     port.onMessage((message) => this.#receive(message as ToRemote));
   }
 
@@ -49,23 +68,58 @@ class Remote extends BaseCluster implements RemoteCluster {
   }
 
   leaderLease(): LeaderLease | undefined {
-    return this.#leaving ? undefined : this.#lease;
+    const isGivenUp = this.#leaving || (this.#isSteppingDown && this.#lease?.leader === this.name);
+    return isGivenUp ? undefined : this.#lease;
+  }
+
+  request(
+    to: string,
+    topic: string,
+    value: string,
+    timeoutMs: number,
+    settle: (outcome: RequestOutcome) => void,
+  ): Cancel {
+    if (!this.#isServed) {
+      settle({
+        outcome: "refused",
+        text: "this node is not in the cluster, as it has stopped, is rejoining, or has gossip off",
+      });
+      return ignore;
+    }
+    const id = ++this.#lastRequestId;
+    const giveUp = (): void => {
+      this.#post({ type: "give-up", id });
+      this.#asked.get(id)?.({ outcome: "unanswered", text: "in time" });
+    };
+    const cancelTimer = this.#clock.after(timeoutMs + HOST_GRACE_MS, giveUp);
+    this.#asked.set(id, (outcome) => {
+      this.#asked.delete(id);
+      cancelTimer();
+      settle(outcome);
+    });
+    this.#post({ type: "ask", id, to, topic, value, timeoutMs });
+    return giveUp;
+  }
+
+  stepDown(): Promise<void> {
+    return new Promise((resolve) => this.#stepDown(resolve));
   }
 
   leave(): Promise<void> {
-    this.#leaving ??= deferred();
-    this.checkLeaderLease();
-    if (this.#isServed) this.#post({ type: "leave" });
-    else this.#leaving.resolve();
-    return this.#leaving.promise;
+    if (this.#leaving) return this.#leaving.promise;
+    const { promise } = (this.#leaving = deferred());
+    this.#stepDown(() => (this.#isServed ? this.#post({ type: "leave" }) : this.#leaving?.resolve()));
+    return promise;
   }
 
   detach(): void {
     this.#isServed = false;
     this.#lease = undefined;
     this.#members = new Map();
+    this.#abandonRequests();
     this.#leaving?.resolve();
     this.checkLeaderLease();
+    if (this.#updateOwners()) this.events.emit("owners", undefined);
   }
 
   protected member(name: string): Member | undefined {
@@ -98,22 +152,60 @@ class Remote extends BaseCluster implements RemoteCluster {
 
   #receive(message: ToRemote): void {
     if (message.type === "ended") return this.detach();
-    if (message.type === "served") {
-      const isReplacement = this.name !== "";
-      this.#isServed = true;
-      this.#applyView(message.view);
-      if (this.#leaving) return this.#post({ type: "leave" });
-      for (const [key, value] of this.ownState) this.write(key, value);
-      this.topicsChanged();
-      // Broadcasts that were sent while the host was being replaced are lost, so report a gap.
-      if (isReplacement) for (const topic of this.topics) this.reportGap(topic);
-      return;
-    }
+    if (message.type === "served") return this.#onServed(message.view);
     if (!this.#isServed) return;
+    if (message.type === "outcome") return this.#asked.get(message.id)?.(message.outcome);
+    if (message.type === "request") return this.#onRequest(message.id, message.request);
     if (message.view) this.#applyView(message.view);
     for (const { topic, ...published } of message.published) this.deliver(topic, published);
     for (const topic of message.gaps) this.reportGap(topic);
     this.#post({ type: "ready" });
+  }
+
+  #onServed(view: View): void {
+    const stateText = view.members.find(({ name }) => name === view.name)?.stateText ?? "{}";
+    const initial = Object.entries(decodeState(stateText)).filter(([key]) => !isReserved(key));
+    // The first host's option `state` becomes this thread's state. A later host starts from that option again, and
+    // loses the keys that have been removed since.
+    const isFirst = this.#hostNumber++ === 0;
+    if (isFirst) for (const [key, value] of initial) if (!this.ownState.has(key)) setEncoded(this.ownState, key, value);
+    this.#abandonRequests();
+    this.#isServed = true;
+    this.#applyView(view);
+    if (this.#leaving) return this.#post({ type: "leave" });
+    for (const [key] of initial) if (!this.ownState.has(key)) this.write(key, undefined);
+    for (const [key, value] of this.ownState) this.write(key, value);
+    this.topicsChanged();
+    // Whoever has subscribed already has missed the broadcasts that were sent while there was no host.
+    for (const topic of this.topics) this.reportGap(topic);
+  }
+
+  #onRequest(id: number, request: Request): void {
+    const hostNumber = this.#hostNumber;
+    this.#post({ type: "read", id });
+    this.handlers.respond(request, (reply) => {
+      if (hostNumber === this.#hostNumber) this.#post({ type: "reply", id, reply });
+    });
+  }
+
+  #abandonRequests(): void {
+    for (const settle of this.#asked.values())
+      settle({ outcome: "unanswered", text: "before this node left the cluster" });
+  }
+
+  #stepDown(then: () => void): void {
+    this.#isSteppingDown = true;
+    this.checkLeaderLease();
+    this.leaderWork.whenIdle((isIdle) => {
+      if (isIdle) this.#post({ type: "stepped-down" });
+      then();
+    });
+  }
+
+  /** Returns whether the members that own keys have changed. */
+  #updateOwners(): boolean {
+    const names = [...this.ownership.names, ...this.#members.keys()];
+    return names.filter((name) => this.ownership.update(name, ownsKeys(this.#members.get(name)?.member))).length > 0;
   }
 
   #applyView({ name, address, size, lease, members }: View): void {
@@ -128,12 +220,14 @@ class Remote extends BaseCluster implements RemoteCluster {
       const state = known?.stateText === stateText ? known.member.state : decodeState(stateText);
       this.#members.set(rest.name, { member: { ...rest, state }, stateText });
     }
+    const haveOwnersChanged = this.#updateOwners();
     for (const { member, stateText } of this.#members.values()) {
       const known = before.get(member.name);
       const isChanged = known?.member.status !== member.status || known.member.address !== member.address;
       if (isChanged) this.events.emit("member", member);
       if (stateText !== (known?.stateText ?? "{}")) this.events.emit("state", member);
     }
+    if (haveOwnersChanged) this.events.emit("owners", undefined);
     this.checkLeaderLease();
   }
 }

@@ -1,6 +1,7 @@
 import type { Unsubscribe } from "../../base/emitter.js";
 import { decodeValue, encodeValue } from "../../base/values.js";
 import type { ClusterHost } from "../member/types.js";
+import { RequestRelay } from "./request-relay.js";
 import type { ClusterPort, FromRemote, Published, ToRemote, View } from "./types.js";
 import type { Member } from "../types.js";
 
@@ -32,6 +33,7 @@ function stateText(state: Member["state"]): string {
 class Service {
   readonly #host: ClusterHost;
   readonly #port: ClusterPort;
+  readonly #requests: RequestRelay;
   readonly #stops: Unsubscribe[];
   readonly #subscriptions = new Map<string, Unsubscribe>();
   readonly #gaps = new Set<string>();
@@ -39,11 +41,20 @@ class Service {
   #backlogBytes = 0;
   #isViewStale = false;
   #isAwaitingReady = false;
+  #hasSteppedDown = false;
   #hasEnded = false;
 
   constructor(host: ClusterHost, port: ClusterPort) {
     this.#host = host;
     this.#port = port;
+    this.#requests = new RequestRelay(host, (message) => this.#post(message));
+    host.delegateTo({
+      respond: (request, reply) =>
+        this.#hasEnded
+          ? reply({ outcome: "refused", text: "it is being replaced" })
+          : this.#requests.respond(request, reply),
+      hasSteppedDown: () => this.#hasSteppedDown,
+    });
     const refresh = (): void => {
       this.#isViewStale = true;
       this.#flush();
@@ -62,6 +73,9 @@ class Service {
       case "ready":
         this.#isAwaitingReady = false;
         return this.#flush();
+      case "stepped-down":
+        this.#hasSteppedDown = true;
+        return;
       case "leave":
         return void this.#host.leave();
       case "topics":
@@ -70,6 +84,8 @@ class Service {
         return this.#host.set(message.key, message.value === undefined ? undefined : decodeValue(message.value));
       case "broadcast":
         return this.#host.broadcast(message.topic, decodeValue(message.value));
+      default:
+        return this.#requests.receive(message);
     }
   }
 

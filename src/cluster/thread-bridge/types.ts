@@ -1,4 +1,5 @@
-import type { ClusterHost, LeaderLease } from "../member/types.js";
+import type { ClusterHost, LeaderLease, RequestOutcome } from "../member/types.js";
+import type { Reply, Request } from "../protocols/envelope.js";
 import type { Member } from "../types.js";
 
 /** Carries structured-clone messages between two threads, in order. */
@@ -28,10 +29,23 @@ export type ToRemote =
       readonly published: readonly Published[];
       readonly gaps: readonly string[];
     }
+  | { readonly type: "request"; readonly id: number; readonly request: Request }
+  | { readonly type: "outcome"; readonly id: number; readonly outcome: RequestOutcome }
   | { readonly type: "ended" };
 
 export type FromRemote =
-  | { readonly type: "ready" | "leave" }
+  | { readonly type: "ready" | "stepped-down" | "leave" }
+  | {
+      readonly type: "ask";
+      readonly id: number;
+      readonly to: string;
+      readonly topic: string;
+      readonly value: string;
+      readonly timeoutMs: number;
+    }
+  /** `give-up` ends an `ask`. `read` says that a `request` has left the port's queue, which its reply may do much later. */
+  | { readonly type: "give-up" | "read"; readonly id: number }
+  | { readonly type: "reply"; readonly id: number; readonly reply: Reply }
   | { readonly type: "topics"; readonly topics: readonly string[] }
   | { readonly type: "set"; readonly key: string; readonly value: string | undefined }
   | { readonly type: "broadcast"; readonly topic: string; readonly value: string };

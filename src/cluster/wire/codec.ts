@@ -8,11 +8,12 @@ import * as limits from "../protocols/limits.js";
 import { KEEP_ALIVE } from "../protocols/link-monitor.js";
 import type { Peer } from "../protocols/machine.js";
 import { type Announcement, MAX_IDS_PER_MESSAGE } from "../protocols/broadcast/plumtree.js";
+import { type Head, MAX_HEADS_PER_MESSAGE } from "../protocols/broadcast/stream-heads.js";
 import type { Delta, Entry } from "../protocols/state/replica.js";
 import type { Summary } from "../protocols/state/scuttlebutt.js";
 import { MAX_PUSHED_MEMBERS } from "../protocols/swim/swim.js";
-import type { Rumour } from "../protocols/swim/types.js";
-import { list, oneOf, plain, type Shape, struct, variant } from "./shape.js";
+import type { MemberConfig, Rumour } from "../protocols/swim/types.js";
+import { list, oneOf, optional, plain, type Shape, struct, variant } from "./shape.js";
 
 /** An upper bound on the length of any list in a datagram. */
 const MAX_LIST_LENGTH = 256;
@@ -40,10 +41,18 @@ const name = text(limits.MAX_NAME_BYTES);
 const key = text(limits.MAX_KEY_BYTES);
 const counter = checked<number>((input) => Number.isSafeInteger(input) && (input as number) >= 0);
 const number = checked<number>(Number.isFinite);
+const flag = checked<boolean>((input) => typeof input === "boolean");
+const largeValue = text(limits.MAX_BROADCAST_BYTES);
 
 const peer = struct<Peer>({ id, address });
 const peers = list(peer, MAX_LIST_LENGTH);
 
+const config = struct<MemberConfig>({
+  profile: oneOf(["lan", "wan"]),
+  voter: flag,
+  initialKeys: counter,
+  size: optional(checked((input) => input === "open" || Number.isSafeInteger(input))),
+});
 const rumour = struct<Rumour>({
   id,
   address,
@@ -52,6 +61,7 @@ const rumour = struct<Rumour>({
   incarnation: counter,
   status: oneOf(["alive", "suspect", "dead", "gone", "left"]),
   by: id,
+  config: optional(config),
 });
 const rumours = list(rumour, MAX_LIST_LENGTH);
 const probe = { seq: counter, via: oneOf(["datagram", "relay", "link"]), rumours };
@@ -92,8 +102,9 @@ const hyparview = variant<Messages["hyparview"], "type">("type", {
 });
 
 const payload = variant<Payload, "type">("type", {
-  publication: { from: name, topic: key, value: text(limits.MAX_BROADCAST_BYTES) },
-  campaign: { seq: counter, role: oneOf(ROLES), rank: number, address, askedMs: number },
+  publication: { from: name, topic: key, value: largeValue },
+  campaign: { seq: counter, role: oneOf(ROLES), rank: number, address, askedMs: number, term: optional(counter) },
+  resignation: { releasesVotes: flag },
 });
 const announcement = { stream, seq: counter, round: counter };
 const wanted = { stream, seqs: list(counter, MAX_IDS_PER_MESSAGE) };
@@ -107,8 +118,21 @@ const plumtree = variant<Messages["plumtree"], "type">("type", {
 });
 
 const quorum = variant<Messages["quorum"], "type">("type", {
-  vote: { askedMs: number, votedMs: number, forMs: number },
+  vote: { askedMs: number, votedMs: number, forMs: number, term: optional(counter), usedTerm: optional(counter) },
   confirm: { votedMs: number, forMs: number },
+});
+
+const head = struct<Head>({ stream, seq: counter, ageMs: counter });
+const heads = list(head, MAX_HEADS_PER_MESSAGE);
+const streamHeads = variant<Messages["streamHeads"], "type">("type", {
+  offer: { heads },
+  answer: { heads },
+  news: { heads },
+});
+
+const requests = variant<Messages["requests"], "type">("type", {
+  request: { id: counter, from: name, topic: key, value: largeValue },
+  reply: { id: counter, outcome: oneOf(["answered", "failed", "refused"]), text: largeValue },
 });
 
 const envelope = variant<Envelope, "protocol">("protocol", {
@@ -120,6 +144,8 @@ const envelope = variant<Envelope, "protocol">("protocol", {
   plumtree: { message: plumtree },
   election: { message: plain(v.never()) },
   quorum: { message: quorum },
+  streamHeads: { message: streamHeads },
+  requests: { message: requests },
 });
 
 export interface Codec<Value> {

@@ -29,7 +29,12 @@ export function list<Item>(item: Shape<Item>, maxLength: number): Shape<readonly
   return { schema: v.pipe(isShort, v.array(item.schema)), pack: (items) => items.map((one) => item.pack(one)) };
 }
 
-type Fields<Value> = { readonly [Key in keyof Value]-?: Shape<Value[Key]> };
+/** A field that a message may lack, such as one that an older version does not send. It must be among a struct's last. */
+export function optional<Value>(shape: Shape<Value>): Shape<Value | undefined> {
+  return { schema: v.optional(shape.schema), pack: (value) => (value === undefined ? undefined : shape.pack(value)) };
+}
+
+type Fields<Value> = { readonly [Key in keyof Required<Value>]: Shape<Value[Key]> };
 
 /** An object, sent as an array of its fields. Extra items are ignored, so that a later version can append fields. */
 export function struct<Value>(fields: Fields<Value>): Shape<Value> {
@@ -37,13 +42,17 @@ export function struct<Value>(fields: Fields<Value>): Shape<Value> {
   const unpack = (items: unknown[]): Value => {
     const value: Partial<Record<keyof Value, unknown>> = {};
     entries.forEach(([key], index) => {
-      value[key] = items[index];
+      if (items[index] !== undefined) value[key] = items[index];
     });
     return value as Value;
   };
   return {
     schema: v.pipe(v.tuple(entries.map(([, shape]) => shape.schema)), v.transform(unpack)),
-    pack: (value) => entries.map(([key, shape]) => shape.pack(value[key])),
+    pack(value) {
+      const items = entries.map(([key, shape]) => shape.pack(value[key]));
+      while (items.length > 0 && items.at(-1) === undefined) items.pop();
+      return items;
+    },
   };
 }
 

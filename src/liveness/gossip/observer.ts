@@ -20,7 +20,7 @@ export async function observeFleet({ store, clock, random }: StoreAccess): Promi
     const key = await store.readGossipKey();
     if (key === undefined) return undefined;
     const { localAddress } = await store.route();
-    const options = { name: `observer-${randomText(random, 10)}`, secret: key.key, bind: localAddress };
+    const options = { name: `observer-${randomText(random, 10)}`, secret: key.key, bind: localAddress, voter: false };
     const cluster = await hostCluster(options, { clock, random, network: socketNetwork, logger: silentLogger });
     return { cluster, directory: new PeerDirectory(store, key) };
   };

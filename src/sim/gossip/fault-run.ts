@@ -4,7 +4,7 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { pick, sample } from "../../cluster/protocols/pick.js";
-import { NEWCOMER_MS } from "../../cluster/protocols/broadcast/plumtree.js";
+import { RequestChecker } from "./request-checker.js";
 import { SimulatedCluster, type SimulatedMember } from "./simulated-cluster.js";
 
 export interface FaultRun {
@@ -20,10 +20,9 @@ export interface FaultRun {
 }
 
 interface Listener {
-  /** When the member was first seen to have a link. */
-  linkedMs: number;
+  readonly startedMs: number;
   readonly heard: Set<number>;
-  gaps: number;
+  lastGapMs: number;
 }
 
 const FAULTS = ["partition", "one-way cut", "heal", "pause", "crash", "leave", "block datagrams"] as const;
@@ -31,6 +30,10 @@ const FAULTY_MS = 40_000;
 const RECOVERY_LIMIT_MS = 90_000;
 /** The most that a clock runs fast or slow. The quorum's margin allows rates to differ by 10%. */
 const MAX_DRIFT = 0.04;
+/** The most that a wall clock is off in a run with restarts. Terms allow clocks to be 3 s apart. */
+const MAX_SKEW_MS = 1500;
+/** Without restarts, terms do not depend on wall clocks at all. */
+const WILD_SKEW_MS = 3_600_000;
 
 /** `size: "open"` runs the election with no quorum, and shows that the check for two leaders can fail. */
 export function faultRun(seed: number, size: "majority" | "open" = "majority"): Promise<FaultRun> {
@@ -40,11 +43,15 @@ export function faultRun(seed: number, size: "majority" | "open" = "majority"): 
 class Run {
   readonly #sim: SimulatedCluster;
   readonly #count: number;
+  readonly #voters: number;
   readonly #size: number | "open";
+  readonly #requests = new RequestChecker();
   readonly #trace = createHash("sha256");
   readonly #violations = new Set<string>();
   readonly #listeners = new Map<SimulatedMember, Listener>();
-  readonly #broadcasts: { readonly from: SimulatedMember; readonly atMs: number }[] = [];
+  readonly #broadcasts: { readonly atMs: number }[] = [];
+  #skewMs = MAX_SKEW_MS;
+  #lastTerm = 0;
   #starts = 0;
   #faults = 0;
   #terms = 0;
@@ -52,8 +59,9 @@ class Run {
 
   constructor(seed: number, size: "majority" | "open") {
     this.#sim = new SimulatedCluster({ seed });
-    this.#count = this.#sim.pickOne([2, 3, 3, 4, 5, 5, 7]);
-    this.#size = size === "open" ? size : this.#count;
+    this.#voters = this.#sim.pickOne([2, 3, 3, 4, 5, 5, 7]);
+    this.#count = this.#voters + this.#sim.pickOne([0, 0, 1]);
+    this.#size = size === "open" ? size : this.#voters;
   }
 
   async execute(): Promise<FaultRun> {
@@ -65,6 +73,7 @@ class Run {
     network.conditions = { ...healthy, loss, duplication, delayMs: () => 0.2 + slowestMs * random() ** 8 };
     const mix = ["heal" as const, ...sample(FAULTS, 2 + Math.floor(random() * (FAULTS.length - 1)), random)];
     const longestFaultGapMs = this.#sim.pickOne([2000, 6000, 12_000]);
+    if (!mix.includes("crash") && !mix.includes("leave")) this.#skewMs = WILD_SKEW_MS;
 
     for (let slot = 0; slot < this.#count; slot++) await this.#start(slot);
     while (sim.clock.now() < FAULTY_MS) {
@@ -80,6 +89,7 @@ class Run {
     for (const slot of this.#emptySlots()) await this.#start(slot);
     const recoveryMs = sim.until(() => this.#unmetCondition() === undefined, RECOVERY_LIMIT_MS, 500);
     if (recoveryMs === Infinity) this.#violations.add(`${this.#unmetCondition()}, long after the faults ended`);
+    for (const violation of this.#requests.finish(sim)) this.#violations.add(violation);
     for (const { level, message } of sim.log) if (level === "error") this.#violations.add(message);
     const fingerprint = this.#trace.digest("hex").slice(0, 16);
     const violations = [...this.#violations];
@@ -99,17 +109,35 @@ class Run {
   async #start(slot: number): Promise<void> {
     const sim = this.#sim;
     const name = sim.random() < 0.5 ? `m${slot}` : `m${slot}.${this.#starts++}`;
-    const machine = { clockRate: 1 + MAX_DRIFT * (2 * sim.random() - 1), strength: this.#sim.pickOne([0.2, 0.5, 0.9]) };
-    const member = await sim.start(slot, { name, size: this.#size }, machine);
-    const listener: Listener = { linkedMs: Infinity, heard: new Set(), gaps: 0 };
+    const machine = {
+      clockRate: 1 + MAX_DRIFT * (2 * sim.random() - 1),
+      wallSkewMs: Math.round(this.#skewMs * (2 * sim.random() - 1)),
+    };
+    const options = {
+      name,
+      size: this.#size,
+      voter: slot < this.#voters,
+      rank: sim.pickOne([0.2, 0.5, 0.9]),
+      state: { instance: name },
+    };
+    const member = await sim.start(slot, options, machine);
+    const listener: Listener = { startedMs: sim.clock.now(), heard: new Set(), lastGapMs: -Infinity };
     this.#listeners.set(member, listener);
     const note = (what: string): unknown => this.#trace.update(`${sim.clock.now()} ${name} ${what}\n`);
-    member.host.set("instance", name);
-    member.host.on("member", (other) => note(`${other.name} ${other.status}`));
+    this.#requests.serve(member);
+    member.host.on("member", (other) => {
+      note(`${other.name} ${other.status}`);
+      if (other.state.instance !== other.name) this.#violations.add("a member was listed without its first state");
+    });
     // Two terms can start to overlap only when a lease begins or is renewed, and both emit "refresh".
     member.host.on("refresh", () => this.#checkLeaders(member));
-    member.host.whileLeader(() => note(`leads ${this.#terms++}`));
-    const onGap = (): unknown => listener.gaps++;
+    member.host.whileLeader(({ term }) => {
+      note(`leads ${this.#terms++}`);
+      if (!options.voter) this.#violations.add("a member that is not a voter led");
+      if (term <= this.#lastTerm && this.#size !== "open") this.#violations.add("a leader's term did not rise");
+      this.#lastTerm = term;
+    });
+    const onGap = (): unknown => (listener.lastGapMs = sim.clock.now());
     const onMessage = (number: number): void => {
       if (listener.heard.has(number)) this.#violations.add("a broadcast was delivered twice");
       listener.heard.add(number);
@@ -131,13 +159,9 @@ class Run {
   #sendTraffic(): void {
     const sim = this.#sim;
     const nowMs = sim.clock.now();
-    const { running } = sim;
-    for (const member of running) {
-      const listener = this.#listenerOf(member);
-      if (member.host.stats().links > 0) listener.linkedMs = Math.min(listener.linkedMs, nowMs);
-    }
-    for (const from of sample(running, 2, sim.random)) {
-      from.host.broadcast("traffic", this.#broadcasts.push({ from, atMs: nowMs }) - 1);
+    for (const from of sample(sim.running, 2, sim.random)) {
+      this.#requests.ask(from, sim.pickOne(sim.members));
+      from.host.broadcast("traffic", this.#broadcasts.push({ atMs: nowMs }) - 1);
       from.host.set(this.#sim.pickOne(["a", "b"]), this.#sim.pickOne([undefined, nowMs]));
     }
   }
@@ -185,19 +209,24 @@ class Run {
       return String(alive.map(({ name, state }) => JSON.stringify([name, state.instance, state.a, state.b])).sort());
     };
     if (new Set(up.map(statesSeenBy)).size > 1) return "the members' states differ";
+    const ownersSeenBy = ({ host }: SimulatedMember): string =>
+      String(host.owners("key", this.#count).map(({ name }) => name));
+    if (new Set(up.map(ownersSeenBy)).size > 1) return "the members name different owners";
     return up.some((member) => this.#hasUnreportedGap(member))
       ? "a broadcast was missed with no gap reported"
       : undefined;
   }
 
   /**
-   * Whether the member missed a broadcast without reporting a gap. Broadcasts from before it had joined, or from a
-   * sender that has since crashed, are exempt.
+   * Whether the member missed a broadcast, and reported no gap after it. Broadcasts from before the member started are
+   * exempt, and so are those that no surviving member has had.
    */
   #hasUnreportedGap(member: SimulatedMember): boolean {
-    const { linkedMs, heard, gaps } = this.#listenerOf(member);
-    const isRequired = ({ from, atMs }: { from: SimulatedMember; atMs: number }): boolean =>
-      atMs > linkedMs + NEWCOMER_MS / (1 - MAX_DRIFT) && from.process.state !== "crashed";
-    return gaps === 0 && this.#broadcasts.some((broadcast, number) => isRequired(broadcast) && !heard.has(number));
+    const { startedMs, heard, lastGapMs } = this.#listenerOf(member);
+    const survives = (number: number): boolean =>
+      this.#sim.up.some((other) => this.#listenerOf(other).heard.has(number));
+    return this.#broadcasts.some(
+      ({ atMs }, number) => atMs > startedMs && atMs > lastGapMs && !heard.has(number) && survives(number),
+    );
   }
 }

@@ -40,6 +40,8 @@ export function wireBytes({ from, to, envelope, mode }: Sent): number {
 /** Runs only the protocols under study, on a lossless network. That is cheap enough for thousands of members. */
 export class ProtocolHarness extends Simulation {
   onSend: ((sent: Sent) => void) | undefined;
+  /** Returns true to keep a message from being sent. It can be passed to `carry` later. */
+  holdsBack: ((sent: Sent) => boolean) | undefined;
   /** Called when a member sends over a link to a stopped member. If it is unset, the message is lost silently. */
   onRefused: ((from: Peer, to: Peer) => void) | undefined;
   protected readonly stepMs = 10;
@@ -59,7 +61,10 @@ export class ProtocolHarness extends Simulation {
       random: this.random,
       timerGridMs: TIMER_GRID_MS,
       pauseMs: Infinity,
-      send: (to, envelope, mode) => this.#carry(entry, to, envelope, mode),
+      send: (to, envelope, mode) => {
+        const sent = { from: self, to: this.#entryOf(to.id).self, envelope, mode };
+        if (!this.holdsBack?.(sent)) this.carry(sent);
+      },
       failed: (error) => {
         throw error;
       },
@@ -81,9 +86,11 @@ export class ProtocolHarness extends Simulation {
     return entry;
   }
 
-  #carry(from: Entry, peer: Peer, envelope: Envelope, mode: SendMode): void {
-    const to = this.#entryOf(peer.id);
-    this.onSend?.({ from: from.self, to: to.self, envelope, mode });
+  carry(sent: Sent): void {
+    const { envelope, mode } = sent;
+    const from = this.#entryOf(sent.from.id);
+    const to = this.#entryOf(sent.to.id);
+    this.onSend?.(sent);
     const delayMs = from.delayMs + to.delayMs + (from.self.zone === to.self.zone ? 0 : CROSS_ZONE_DELAY_MS);
     this.clock.after(delayMs, () => {
       if (to.isUp) to.runner.deliver(from.self, envelope);

@@ -3,6 +3,7 @@ import { type LogLevel, loggerFrom } from "../../base/logger.js";
 import type { ClusterHost } from "../../cluster/member/types.js";
 import type { ClusterOptions } from "../../cluster/types.js";
 import { hostCluster } from "../../cluster/member/host.js";
+import type { Profile } from "../../cluster/protocols/profiles.js";
 import { type Conditions, type ProcessOptions, SimulatedNetwork, type SimulatedProcess } from "../network.js";
 import { addressOf, ipOf, Simulation } from "./simulation.js";
 
@@ -26,6 +27,8 @@ export interface SimulatedClusterOptions {
   readonly conditions?: Partial<Conditions>;
   /** Options that apply to every member. */
   readonly cluster?: Partial<ClusterOptions>;
+  /** Replaces the settings of every member's profile. */
+  readonly profile?: Profile;
 }
 
 /** A cluster of complete members, running the same code as `joinCluster`, each on its own simulated machine. */
@@ -37,11 +40,13 @@ export class SimulatedCluster extends Simulation {
   readonly log: LogLine[] = [];
   protected readonly stepMs = 50;
   readonly #cluster: Partial<ClusterOptions>;
+  readonly #profile: Profile | undefined;
 
-  constructor({ seed, conditions, cluster = {} }: SimulatedClusterOptions) {
+  constructor({ seed, conditions, cluster = {}, profile }: SimulatedClusterOptions) {
     super(seed);
     this.network = new SimulatedNetwork(this.clock, this.random, conditions);
     this.#cluster = cluster;
+    this.#profile = profile;
   }
 
   /** Starts `count` members at slightly different times, and runs until they all list each other. */
@@ -91,7 +96,8 @@ export class SimulatedCluster extends Simulation {
         this.log.push({ member: options.name, level, fields, message });
       }
     });
-    const host = await hostCluster(options, { clock: process.clock, random: this.random, network: process, logger });
+    const parts = { clock: process.clock, random: this.random, network: process, logger, profile: this.#profile };
+    const host = await hostCluster(options, parts);
     const member = { ip, name: options.name, process, host };
     this.members[slot] = member;
     return member;

@@ -57,9 +57,85 @@ test("a member that was cut off for long reports a gap, even if nothing more is 
   sim.run(4000);
   sim.member(0).host.broadcast("news", "missed");
   sim.run(400_000);
+  // It has given its peers up by now, and reported that. It must be told again, as it may have refilled its cache.
+  expect(heard.splice(0)).toEqual(["gap"]);
   sim.network.heal();
   sim.run(15_000);
   expect({ heard, hints }).toEqual({ heard: ["gap"], hints: [] });
+});
+
+test.each([
+  ["leaves", 9, ["missed"]],
+  ["leaves", 60, ["gap"]],
+  ["crashes", 60, ["gap"]],
+  ["leaves", 900, ["gap"]],
+])("a frozen member learns of a broadcast whose sender then %s (%i s)", async (how, seconds, expected) => {
+  const sim = await formed(4);
+  const [sender, frozen] = [sim.member(2), sim.member(3)];
+  const heard = listen(frozen);
+  frozen.process.pause();
+  sim.run(4500);
+  sender.host.broadcast("news", "missed");
+  sim.run(500);
+  if (how === "leaves") await sim.leave(sender);
+  else sender.process.crash();
+  sim.run(seconds * 1000 - 5000);
+  frozen.process.resume();
+  sim.run(10_000);
+  expect(heard).toEqual(expect.arrayContaining(expected));
+});
+
+test("a whole side of a partition fetches the broadcast of a sender that left the other side", async () => {
+  const sim = await formed(16);
+  const [near, far] = [sim.up.slice(0, 8), sim.up.slice(8)];
+  const inboxes = far.map((member) => listen(member));
+  sim.network.partition(ips(near), ips(far));
+  sim.run(10_000);
+  near[7].host.broadcast("news", "missed");
+  sim.run(500);
+  await sim.leave(near[7]);
+  sim.network.heal();
+  sim.run(15_000);
+  for (const heard of inboxes) expect(heard).not.toEqual([]);
+});
+
+test("a frozen member is told of a possible gap even if nobody is left who had the broadcast", async () => {
+  const sim = await formed(2);
+  const heard = listen(sim.member(1));
+  sim.member(1).process.pause();
+  sim.run(10_000);
+  sim.member(0).host.broadcast("news", "missed");
+  await sim.leave(sim.member(0));
+  sim.member(1).process.resume();
+  sim.run(5000);
+  expect(heard).toEqual(["gap"]);
+});
+
+test("a member that is slow to find the cluster is told that it missed broadcasts meanwhile", async () => {
+  const sim = await formed(2);
+  sim.network.partition(["10.0.0.3"], ips(sim.up));
+  const heard = listen(await sim.start(2));
+  sim.run(5000);
+  sim.member(0).host.broadcast("news", "missed");
+  sim.run(5000);
+  sim.network.heal();
+  sim.run(15_000);
+  expect(heard).toEqual(["gap"]);
+});
+
+test("senders that leave, crash and are replaced cause no gap for members that stayed in touch", async () => {
+  const sim = await formed(7);
+  const inboxes = [listen(sim.member(0))];
+  for (let round = 0; round < 4; round++) {
+    sim.member(6).host.broadcast("news", round);
+    sim.run(100);
+    if (round % 2 === 0) await sim.leave(sim.member(6));
+    else sim.member(6).process.crash();
+    sim.run(1000);
+    inboxes.push(listen(await sim.start(6)));
+    sim.run(round === 2 ? 400_000 : 3000);
+  }
+  expect(inboxes).toEqual([[0, 1, 2, 3], [1], [2], [3], []]);
 });
 
 test("broadcasts from before a member joined are not reported as a gap", async () => {

@@ -3,6 +3,7 @@ import { seededRandom } from "../../../src/base/seeded-random.js";
 import { SimulatedClock } from "../../../src/base/simulated-clock.js";
 import { PROFILES } from "../../../src/cluster/protocols/profiles.js";
 import { suspicionBounds, suspicionTimeoutMs } from "../../../src/cluster/protocols/swim/suspicion.js";
+import { MemberList } from "../../../src/cluster/protocols/swim/member-list.js";
 import { Swim } from "../../../src/cluster/protocols/swim/swim.js";
 import type { Rumour, Status, SwimMessage } from "../../../src/cluster/protocols/swim/types.js";
 import { Runner } from "../../../src/cluster/member/runner.js";
@@ -55,11 +56,9 @@ function scripted(reply: (to: string, message: SwimMessage) => SwimMessage | und
       if (answer) clock.after(1, () => deliver(id, answer));
     },
   });
-  const swim = new Swim(
-    rumour("self"),
-    PROFILES.lan.swim,
-    "a b c d e f g h i".split(" ").map((id) => rumour(id)),
-  );
+  const members = new MemberList();
+  for (const listed of "a b c d e f g h i".split(" ").map((id) => rumour(id))) members.put(listed);
+  const swim = new Swim(rumour("self"), PROFILES.lan.swim, members);
   runner.attach("swim", swim, () => {});
   const hear = (...rumours: Rumour[]): void => deliver("b", { type: "rumours", rumours });
   return { swim, sent, hear, deliver, run: (ms: number) => clock.advanceSync(ms) };

@@ -57,6 +57,8 @@ test.each([
   await expect.poll(() => heard).toEqual([["b", large]]);
   await expect.poll(() => c.members().find(({ name }) => name === "b")?.state).toEqual({ load: 0.5 });
   await expect.poll(() => [a, b, c].every((member) => member.hasQuorum())).toBe(true);
+  c.handle("echo", (value) => value);
+  expect(await b.ask("c", "echo", large)).toEqual(large);
 
   await b.leave();
   await expect.poll(() => statuses(a).b).toBe("left");
@@ -123,6 +125,14 @@ test("stray traffic is dropped and counted", async () => {
   await expect.poll(() => statuses(b).a).toBe("alive");
 });
 
+test("`logger: false` logs nothing, and a logger that throws does not keep the port", async () => {
+  const quiet = await join("quiet", { logger: false });
+  await quiet.leave();
+  const logger = { ...silentLogger, info: () => expect.unreachable("the logger's bug") };
+  await expect(join("a", { bind: quiet.address, logger })).rejects.toThrow("the logger's bug");
+  expect((await join("b", { bind: quiet.address })).address).toBe(quiet.address);
+});
+
 test("a port that is taken is named in the error", async () => {
   const a = await join("a");
   await expect(join("b", { bind: a.address })).rejects.toMatchObject({
@@ -141,6 +151,10 @@ test.each([
   [{ advertise: "0.0.0.0:1" }, /`advertise`/],
   [{ size: "3" }, /"open"/],
   [{ size: 0 }, /`size`/],
+  [{ rank: 2 }, /`rank`/],
+  [{ voter: "no" }, /`voter`/],
+  [{ state: [] }, /`state`/],
+  [{ state: { "watchbill:node": 1 } }, /Watchbill's own/],
   [{ seed: [] }, /no option "seed"/],
 ])("%j is refused", async (options, message) => {
   await expect(join("a", options as never)).rejects.toMatchObject({

@@ -1,3 +1,4 @@
+import { encode } from "cborg";
 import fc from "fast-check";
 import { beforeAll, describe, expect, test, vi } from "vitest";
 import type { Datagram, Envelope } from "../../../src/cluster/protocols/envelope.js";
@@ -34,6 +35,12 @@ beforeAll(async () => {
   sim.run(3000);
   sim.network.heal();
   sim.run(12_000);
+  sim
+    .member(0)
+    .host.ask("m1", "nothing")
+    .catch(() => {});
+  await sim.leave(sim.leaders()[0]);
+  sim.run(500);
   captured.push(...deliver.mock.calls.map(([, envelope]) => envelope));
   deliver.mockRestore();
 });
@@ -49,6 +56,21 @@ test("every message that members send comes through the codec unchanged", () => 
     expect(envelope).toMatchObject(decoded);
     expect(Buffer.compare(frameCodec.encode(decoded), bytes)).toBe(0);
   }
+});
+
+test("messages of version 0.1, which lack the later fields, are understood", () => {
+  const rumour = [from.id, from.address, "old", "", 0, 0, from.id];
+  const campaign = [0, `${from.id}e`, 1, 0, [1, 1, 1, 0.5, from.address, 10]];
+  const decoded = [
+    [1, [4, [rumour]]],
+    [5, campaign],
+    [7, [0, 10, 20, 4000]],
+  ].map((old) => frameCodec.decode(encode(old))?.message);
+  expect(decoded).toMatchObject([
+    { rumours: [{ name: "old" }] },
+    { payload: { type: "campaign" } },
+    { type: "vote", forMs: 4000 },
+  ]);
 });
 
 test("the decoder never throws, and whatever it accepts is well formed", () => {
@@ -91,6 +113,7 @@ describe("the largest messages stay within their limits", () => {
     incarnation: most,
     status: "suspect",
     by: from.id,
+    config: { profile: "wan", voter: true, initialKeys: limits.MAX_STATE_KEYS, size: 10_000 },
   });
 
   test("pings and member lists", () => {

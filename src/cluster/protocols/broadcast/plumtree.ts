@@ -77,7 +77,7 @@ const STREAM_IDLE_MS = 10 * CACHE_MS;
 const FETCH_TRIES = 4;
 /**
  * For this long after its first link, a member assumes that a stream's earlier messages were sent before it joined, and
- * are no gap.
+ * are no gap. That ends sooner with `markJoined`.
  */
 export const NEWCOMER_MS = 5000;
 /** A lazy link replaces the eager one if its path from the sender is at least this many hops shorter. */
@@ -145,6 +145,16 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     const state = this.#stream(stream, seq, turn);
     state.received.highest = Math.max(state.received.highest, seq);
     this.#scheduleFetch(stream, state, turn);
+  }
+
+  /** Treats the messages of an unknown `stream` up to `seq` as sent before this member joined. */
+  skipTo(stream: string, seq: number, turn: PlumtreeTurn<Payload>): void {
+    if (!this.#streams.has(stream)) this.#addStream(stream, seq, turn);
+  }
+
+  /** Ends the assumption of `NEWCOMER_MS`. Call it once `skipTo` has said which messages came before this member. */
+  markJoined(): void {
+    this.#firstLinkMs = -Infinity;
   }
 
   receive(from: Peer, message: PlumtreeMessage<Payload>, turn: PlumtreeTurn<Payload>): void {
@@ -295,18 +305,16 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   }
 
   #stream(stream: string, sentSoFar: number, turn: PlumtreeTurn<Payload>): Stream {
-    let state = this.#streams.get(stream);
-    if (!state) {
-      const isNewcomer = turn.nowMs - this.#firstLinkMs < NEWCOMER_MS;
-      state = {
-        received: new ReceiveWindow(isNewcomer ? sentSoFar : 0),
-        activeMs: 0,
-        isFetching: false,
-        failedFetches: 0,
-      };
-      this.#streams.set(stream, state);
-    }
+    const isNewcomer = turn.nowMs - this.#firstLinkMs < NEWCOMER_MS;
+    const state = this.#streams.get(stream) ?? this.#addStream(stream, isNewcomer ? sentSoFar : 0, turn);
     state.activeMs = turn.nowMs;
+    return state;
+  }
+
+  #addStream(stream: string, joinedAtSeq: number, turn: PlumtreeTurn<Payload>): Stream {
+    const received = new ReceiveWindow(joinedAtSeq);
+    const state = { received, activeMs: turn.nowMs, isFetching: false, failedFetches: 0 };
+    this.#streams.set(stream, state);
     return state;
   }
 

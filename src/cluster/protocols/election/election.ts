@@ -10,6 +10,8 @@ import type { Machine, Peer, Turn } from "../machine.js";
 export interface ElectionSettings {
   /** The length of a round. It must be at least the longest delay of a broadcast. */
   readonly roundMs: number;
+  /** How long members compare ranks after a leader resigns. If it is too short, the quorum still allows only one. */
+  readonly handoverMs: number;
   /** The number of rounds between an unchallenged leader's beeps. */
   readonly leaderBeepRounds: number;
   /** Added to a member's rank for each better rival that it outlives. The base rank, `strength`, is at most 1. */
@@ -45,7 +47,8 @@ export interface ElectionState {
 }
 
 export type ElectionEvent = { readonly type: "beep"; readonly beep: Beep } | { readonly type: "leader" };
-type ElectionTurn = Turn<never, "round", ElectionEvent>;
+type ElectionTimer = "round" | "handover";
+type ElectionTurn = Turn<never, ElectionTimer, ElectionEvent>;
 
 // These allow for one member's rounds being up to twice as long as another's.
 const ROUNDS_TO_LEAD = 6;
@@ -62,18 +65,19 @@ function outranks(candidacy: Candidacy, id: string, other: Candidacy, otherId: s
   return difference === 0 ? id > otherId : difference > 0;
 }
 
-export class Election implements Machine<never, "round", ElectionEvent> {
+export class Election implements Machine<never, ElectionTimer, ElectionEvent> {
   readonly #id: string;
-  readonly #strength: number;
+  readonly #strength: number | undefined;
   readonly #settings: ElectionSettings;
   readonly #isConfirmed: () => boolean;
   readonly #state: ElectionState;
   #seq = 0;
   #roundsUntilBeep = 0;
 
+  /** A member with no `strength` follows leaders, but is never a candidate. */
   constructor(
     self: Peer,
-    strength: number,
+    strength: number | undefined,
     settings: ElectionSettings,
     isConfirmed: () => boolean,
     state: ElectionState = { outlived: 0, roundsAtTop: 0, silentRounds: 0, leaderId: undefined, rivals: new Map() },
@@ -128,7 +132,32 @@ export class Election implements Machine<never, "round", ElectionEvent> {
     if (state.leaderId === id) this.#follow(undefined, turn);
   }
 
-  expire(timer: "round", turn: ElectionTurn): void {
+  /**
+   * Starts a short election, because the leader `id` has resigned. The usual rounds give a leader time to be heard, and
+   * there is none to wait for: every member beeps at once, and the best leads after `handoverMs`.
+   */
+  onResignation(id: string, turn: ElectionTurn): void {
+    this.removeRival(id, turn);
+    const { leaderId, rivals } = this.#state;
+    if (leaderId !== undefined) return;
+    // A rival from an earlier election may be frozen by now, and would have to time out.
+    for (const [rival, { heardMs }] of rivals) if (turn.nowMs - heardMs > this.#settings.roundMs) rivals.delete(rival);
+    this.beepNow(turn);
+    turn.after(this.#settings.handoverMs, "handover");
+  }
+
+  /** Beeps without waiting for the next round, unless a better rival is known. */
+  beepNow(turn: ElectionTurn): void {
+    this.#roundsUntilBeep = 0;
+    if (this.#bestRival() === undefined) this.#campaign(turn);
+  }
+
+  expire(timer: ElectionTimer, turn: ElectionTurn): void {
+    if (timer === "handover") {
+      if (this.#bestRival() !== undefined) return;
+      this.#state.roundsAtTop = ROUNDS_TO_LEAD;
+      return this.beepNow(turn);
+    }
     turn.roughlyAfter(this.#settings.roundMs, timer);
     const state = this.#state;
     let best = this.#bestRival();
@@ -146,6 +175,7 @@ export class Election implements Machine<never, "round", ElectionEvent> {
   }
 
   #campaign(turn: ElectionTurn): void {
+    if (this.#strength === undefined) return;
     const state = this.#state;
     state.roundsAtTop = Math.min(ROUNDS_TO_LEAD, Math.max(0, state.roundsAtTop) + 1);
     const leads = state.roundsAtTop === ROUNDS_TO_LEAD;
@@ -158,7 +188,7 @@ export class Election implements Machine<never, "round", ElectionEvent> {
   #candidacy(): Candidacy {
     const { leaderId, outlived } = this.#state;
     const role = leaderId !== this.#id ? "candidate" : this.#isConfirmed() ? "confirmed" : "leader";
-    return { role, rank: this.#strength + this.#settings.survivalBonus * outlived };
+    return { role, rank: (this.#strength ?? -Infinity) + this.#settings.survivalBonus * outlived };
   }
 
   /** The id of the best rival, or `undefined` if this member outranks them all. */

@@ -1,15 +1,15 @@
 /**
- * Works out how many votes a leader needs: a majority of `size`, or of the known members if there are more of those.
- * Members are counted by name, so that a restart does not add one.
+ * Works out how many votes a leader needs: a majority of `size`, or of the known voters if there are more of those.
+ * Voters are counted by name, so that a restart does not add one.
  */
 export class Electorate {
   readonly #size: number;
   readonly #names = new Set<string>();
+  readonly #live = new Set<string>();
   readonly #forgotten = new Set<string>();
 
-  constructor(size: number, ownName: string) {
+  constructor(size: number) {
     this.#size = size;
-    this.#names.add(ownName);
   }
 
   get majority(): number {
@@ -18,11 +18,18 @@ export class Electorate {
 
   add(name: string): void {
     this.#names.add(name);
+    this.#live.add(name);
     this.#forgotten.delete(name);
   }
 
-  /** Stops counting a member that is known to have exited. */
+  /** Marks a voter that was declared dead for its silence. It still counts, as it may be voting across a partition. */
+  markSilent(name: string): void {
+    this.#live.delete(name);
+  }
+
+  /** Stops counting a member that is known to have exited, or that does not vote. */
   remove(name: string): void {
+    this.#live.delete(name);
     this.#names.delete(name);
     this.#forgotten.delete(name);
   }
@@ -36,10 +43,10 @@ export class Electorate {
   }
 
   /**
-   * Removes forgotten members, but only with a quorum or with `size` members live. Otherwise the minority side of a
+   * Removes forgotten members, but only with a quorum or with `size` voters live. Otherwise the minority side of a
    * partition would shrink the electorate until it was a majority.
    */
-  removeForgotten(hasQuorum: boolean, liveCount: number): void {
-    if (hasQuorum || liveCount >= this.#size) for (const name of this.#forgotten) this.remove(name);
+  removeForgotten(hasQuorum: boolean): void {
+    if (hasQuorum || this.#live.size >= this.#size) for (const name of this.#forgotten) this.remove(name);
   }
 }

@@ -3,6 +3,9 @@ import type { Random } from "../../../base/random.js";
 import { sampleWhere } from "../pick.js";
 import { isLive, type Rumour } from "./types.js";
 
+/** What SWIM needs of a member list. The simulator has a more compact one, for its largest clusters. */
+export type Members = Pick<MemberList, keyof MemberList>;
+
 /** The other members, and the order in which they are probed. */
 export class MemberList {
   readonly #members = new Map<string, Rumour>();

@@ -1,5 +1,5 @@
 import type { Peer } from "../machine.js";
-import type { MemberList } from "./member-list.js";
+import type { Members } from "./member-list.js";
 import type { ProbeMessage, ProbeResult, ProbeTimer, Purpose, Rumour, SwimSettings, SwimTurn, Via } from "./types.js";
 
 interface Probe {
@@ -23,14 +23,14 @@ const WORST_HEALTH = 7;
 /** Probes members: first with a UDP ping, and if that gets no answer, through relays and over TCP. */
 export class Prober {
   readonly #settings: SwimSettings;
-  readonly #members: MemberList;
+  readonly #members: Members;
   readonly #rumoursFor: (id: string) => Rumour[];
   readonly #probes = new Map<number, Probe>();
   readonly #relayedPings = new Map<number, RelayedPing>();
   #seq = 0;
   #health = 0;
 
-  constructor(settings: SwimSettings, members: MemberList, rumoursFor: (id: string) => Rumour[]) {
+  constructor(settings: SwimSettings, members: Members, rumoursFor: (id: string) => Rumour[]) {
     this.#settings = settings;
     this.#members = members;
     this.#rumoursFor = rumoursFor;

@@ -10,8 +10,16 @@ interface Queued {
 
 const RETRANSMIT_MULTIPLIER = 4;
 
-const rumourBytes = ({ name, address, zone }: Rumour): number =>
-  2 + 2 * ID_BYTES + COUNTER_BYTES + textBytes(name) + textBytes(address) + textBytes(zone);
+const CONFIG_BYTES = 10;
+
+const rumourBytes = ({ name, address, zone, config }: Rumour): number =>
+  2 +
+  2 * ID_BYTES +
+  COUNTER_BYTES +
+  textBytes(name) +
+  textBytes(address) +
+  textBytes(zone) +
+  (config ? CONFIG_BYTES : 0);
 
 /**
  * Rumours waiting to be piggybacked on outgoing messages. Only the latest news of each member is kept, so the member

@@ -8,7 +8,7 @@
 import type { Random } from "../../../base/random.js";
 import type { Machine, Peer } from "../machine.js";
 import { Prober } from "./prober.js";
-import { MemberList } from "./member-list.js";
+import { MemberList, type Members } from "./member-list.js";
 import { RumourQueue } from "./rumour-queue.js";
 import { type SuspicionBounds, suspicionBounds, suspicionTimeoutMs } from "./suspicion.js";
 import {
@@ -45,7 +45,7 @@ export const MAX_PUSHED_MEMBERS = 2500;
 
 export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
   readonly #settings: SwimSettings;
-  readonly #members = new MemberList();
+  readonly #members: Members;
   readonly #rumours = new RumourQueue();
   readonly #prober: Prober;
   readonly #suspicions = new Map<string, Suspicion>();
@@ -55,13 +55,13 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
   #isGossiping = false;
   #keptNames: { has(name: string): boolean } = new Set();
 
-  /** `members` are listed from the start, without verification. */
-  constructor(self: Rumour, settings: SwimSettings, members: Iterable<Rumour> = []) {
+  /** Whoever is in `members` already is listed from the start, without verification. */
+  constructor(self: Rumour, settings: SwimSettings, members: Members = new MemberList()) {
+    this.#members = members;
     this.#self = self;
     this.#settings = settings;
     // Every ping and ack carries our own record, which corrects a member that missed a rumour about us.
     this.#prober = new Prober(settings, this.#members, (id) => this.#withRumoursFor(id, [this.#self]));
-    for (const member of members) if (member.id !== self.id) this.#members.put(member);
   }
 
   get self(): Rumour {
@@ -177,6 +177,12 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
     if (rumour.id === this.#self.id) return this.#refute(rumour, turn);
     const known = this.#members.get(rumour.id);
     if (known === rumour || known?.status === "left") return;
+    if (known && isLive(known) && !known.config && rumour.config) {
+      // We first heard of this member through an older version, which dropped its config.
+      const member = { ...known, config: rumour.config };
+      this.#members.put(member);
+      turn.emit({ type: "changed", member });
+    }
     if (rumour.status === "left") {
       if (known || this.#verifying.has(rumour.id) || this.#unverified.has(rumour.id)) this.#accept(rumour, turn);
     } else if (known && rumour.incarnation < known.incarnation) {
@@ -287,8 +293,9 @@ export class Swim implements Machine<SwimMessage, SwimTimer, SwimEvent> {
     this.#spread(rumour, turn);
   }
 
-  #store(member: Rumour, turn: SwimTurn): void {
-    const previous = this.#members.get(member.id);
+  #store(rumour: Rumour, turn: SwimTurn): void {
+    const previous = this.#members.get(rumour.id);
+    const member = !rumour.config && previous?.config ? { ...rumour, config: previous.config } : rumour;
     this.#members.put(member);
     this.#suspicions.delete(member.id);
     if (!isLive(member)) turn.after(this.#settings.forgetAfterMs, { type: "forget", member });

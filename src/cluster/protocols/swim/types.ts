@@ -3,6 +3,15 @@ import type { Peer, Turn } from "../machine.js";
 /** `dead` means that a suspicion timed out. `gone` is stronger: the member's port refuses connections. */
 export type Status = "alive" | "suspect" | "dead" | "gone" | "left";
 
+/** The options of a member that the others need to know. They never change while it runs. */
+export interface MemberConfig {
+  readonly profile: "lan" | "wan";
+  readonly voter: boolean;
+  /** The number of keys in its option `state`, which is also the version that its state starts at. */
+  readonly initialKeys: number;
+  readonly size?: number | "open";
+}
+
 /**
  * A statement of one member's status. It is both what members gossip and what the member list stores. It is immutable.
  */
@@ -15,6 +24,8 @@ export interface Rumour extends Peer {
   readonly status: Status;
   /** The id of the member that made the statement. */
   readonly by: string;
+  /** Version 0.1 does not send this, and drops it from the rumours that it passes on. */
+  readonly config?: MemberConfig;
 }
 
 export const isLive = (member: Rumour | undefined): boolean =>

@@ -22,7 +22,11 @@ const VALUE = "x".repeat(14);
 
 function piggybacking(seed: number, members: number): Subject {
   const harness = new SwimHarness(seed, members, PROFILES.lan.swim);
-  return { harness, change: () => harness.startRumour() };
+  const change = () => {
+    const reached = harness.startRumour();
+    return () => reached() === 1;
+  };
+  return { harness, change };
 }
 
 function antiEntropy(seed: number, members: number): Subject {

@@ -3,7 +3,7 @@ import { PROFILES } from "../../../cluster/protocols/profiles.js";
 import { type Experiment, measure, median, rounded, seconds, series, sizesUpTo, times } from "../report.js";
 import { isProbe, SwimHarness } from "../swim-harness.js";
 
-const SIZES = [8, 16, 32, 64, 125, 250, 500, 1000, 2000];
+const SIZES = [8, 16, 32, 64, 125, 250, 500, 1000, 3000, 10_000];
 const QUIET_MS = 10_000;
 
 export function swimAt(size: number, seed: number, runs: number) {
@@ -14,15 +14,19 @@ export function swimAt(size: number, seed: number, runs: number) {
   harness.run(QUIET_MS);
   harness.onSend = undefined;
   const trials = times(runs, () => {
-    const joinMs = harness.timeJoin();
-    harness.run(5000);
+    harness.run(1000);
     const rumourMs = harness.timeRumour();
-    return { joinMs, rumourMs, ...harness.timeFailure(sample(harness.nodes, 1, harness.random)) };
+    return { rumourMs, ...harness.timeFailure(sample(harness.nodes, 1, harness.random)) };
+  });
+  // Joins come last. In the largest clusters a newcomer takes minutes to list everybody, and would hold up other trials.
+  const joinsMs = times(runs, () => {
+    harness.run(2000);
+    return harness.timeJoin();
   });
   return {
     Members: size,
     "Probe messages per member per second": rounded(probes / size / (QUIET_MS / 1000)),
-    "Join known to all, s": seconds(median(trials.map(({ joinMs }) => joinMs))),
+    "Join known to all, s": seconds(median(joinsMs)),
     "Rumour known to all, s": seconds(median(trials.map(({ rumourMs }) => rumourMs))),
     "First suspicion, s": seconds(median(trials.map(({ suspectedMs }) => suspectedMs))),
     "Dead to all, s": seconds(median(trials.map(({ deadMs }) => deadMs))),
@@ -31,10 +35,10 @@ export function swimAt(size: number, seed: number, runs: number) {
 
 export const convergence: Experiment = {
   question: "How does SWIM's convergence time grow with the fleet, and does its cost per member stay flat?",
-  limits: { members: 3000, runs: 100 },
+  limits: { members: 10_000, runs: 100 },
   run(options) {
     const rows = measure(sizesUpTo(SIZES, options.members), options, (size) =>
-      swimAt(size, options.seed, options.runs ?? 5),
+      swimAt(size, options.seed, options.runs ?? 3),
     );
     const rates = rows.map((row) => row["Probe messages per member per second"]);
     const chart = {

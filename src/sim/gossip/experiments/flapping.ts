@@ -1,13 +1,20 @@
+import { PROFILES } from "../../../cluster/protocols/profiles.js";
 import { SimulatedCluster } from "../simulated-cluster.js";
 import { type Experiment, median, seconds } from "../report.js";
 import { addressOf } from "../simulation.js";
 
 const STEP_MS = 100;
-const LIMIT_MS = 300_000;
+const LIMIT_MS = 30_000;
 
 /** Returns how long the stable members take to elect one of themselves, while the two strongest keep restarting. */
-async function electAmidFlapping(seed: number, members: number, size: number | "open"): Promise<number> {
-  const sim = new SimulatedCluster({ seed, cluster: { size, seeds: [addressOf(2), addressOf(3)] } });
+async function electAmidFlapping(
+  seed: number,
+  members: number,
+  size: number | "open",
+  survivalBonus: number,
+): Promise<number> {
+  const profile = { ...PROFILES.lan, election: { ...PROFILES.lan.election, survivalBonus } };
+  const sim = new SimulatedCluster({ seed, profile, cluster: { size, seeds: [addressOf(2), addressOf(3)] } });
   const start = (slot: number) => sim.start(slot, {}, { strength: 1 - slot / members });
   for (let slot = 0; slot < members; slot++) await start(slot);
   const steady = sim.members.slice(2);
@@ -29,26 +36,33 @@ async function electAmidFlapping(seed: number, members: number, size: number | "
   return Infinity;
 }
 
+const shown = (ms: number): number | string => (Number.isFinite(ms) ? seconds(ms) : "-");
+
 export const flapping: Experiment = {
-  question: "Is a leader elected while the two best members keep restarting?",
+  question: "Is a leader elected while the two best members keep restarting, and is the rank bonus the reason?",
   limits: { members: 100, runs: 10_000 },
-  async run({ seed, members = 10, runs = 100, progress }) {
+  async run({ seed, members = 10, runs = 50, progress }) {
     const rows = [];
-    for (const size of ["open", members] as const) {
+    const cases = [PROFILES.lan.election.survivalBonus, 0].flatMap((bonus) =>
+      (["open", members] as const).map((size) => ({ bonus, size })),
+    );
+    for (const { bonus, size } of cases) {
       const electedMs: number[] = [];
       for (let index = 0; index < runs; index++) {
-        electedMs.push(await electAmidFlapping(seed + index, members, size));
-        progress(rows.length * runs + index + 1, 2 * runs);
+        electedMs.push(await electAmidFlapping(seed + index, members, size, bonus));
+        progress(rows.length * runs + index + 1, cases.length * runs);
       }
       rows.push({
+        "Rank bonus": bonus,
         size,
         Runs: runs,
         Elected: electedMs.filter(Number.isFinite).length,
-        "Median, s": seconds(median(electedMs)),
-        "Slowest, s": seconds(electedMs.reduce((a, b) => Math.max(a, b))),
+        "Median, s": shown(median(electedMs)),
+        "Slowest, s": shown(electedMs.reduce((a, b) => Math.max(a, b))),
       });
     }
-    const failures = rows.some(({ Elected }) => Elected < runs) ? ["Some runs elected nobody in five minutes."] : [];
+    const hasStalled = rows.some((row) => row["Rank bonus"] > 0 && row.Elected < runs);
+    const failures = hasStalled ? [`Some runs elected nobody in ${seconds(LIMIT_MS)} s.`] : [];
     return { rows, charts: [], failures };
   },
 };
