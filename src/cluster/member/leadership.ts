@@ -36,7 +36,8 @@ export class Leadership {
   readonly #majority;
   /** With `size: "open"`, the highest term that this member has had or heard of. */
   #openTerm = 0;
-  #resignedId: string | undefined;
+  readonly #handoverMs: number;
+  #resigned: { readonly id: string; readonly atMs: number } | undefined;
 
   constructor(self: Rumour, options: LeadershipOptions, runner: Runner, wiring: Wiring) {
     const { size, strength, profile, startedWallMs } = options;
@@ -44,6 +45,7 @@ export class Leadership {
     this.#self = self;
     this.#runner = runner;
     this.#wiring = wiring;
+    this.#handoverMs = profile.election.handoverMs;
     if (size !== "open") {
       const electorate = new Electorate(size);
       if (isVoter) electorate.add(self.name);
@@ -67,7 +69,7 @@ export class Leadership {
 
   onBeep(id: string, campaign: Campaign): void {
     // A beep that arrives after its sender's resignation would take back the vote that was just released.
-    if (id === this.#self.id || id === this.#resignedId) return;
+    if (id === this.#self.id || id === this.#resigned?.id) return;
     this.#election.onBeep(id, campaign, this.#electionTurn);
     if (this.#election.leaderId !== id) return;
     this.#openTerm = Math.max(this.#openTerm, campaign.term ?? 0);
@@ -81,7 +83,7 @@ export class Leadership {
 
   onResignation(id: string, { releasesVotes }: Resignation): void {
     if (id === this.#self.id) return;
-    this.#resignedId = id;
+    this.#resigned = { id, atMs: this.#runner.nowMs };
     if (releasesVotes) this.#majority?.quorum.releaseVote(id, this.#majority.turn);
     this.#election.onResignation(id, this.#electionTurn);
   }
@@ -116,11 +118,13 @@ export class Leadership {
     if (this.#isElected) this.#majority?.quorum.voteForSelf(this.#majority.turn);
     const term = this.#majority?.quorum.term ?? this.#openTerm;
     const { address } = this.#self;
-    this.#wiring.broadcast({ type: "campaign", ...event.beep, address, askedMs: this.#runner.nowMs, term });
+    const askedMs = this.#runner.nowMs;
+    const isUrgent = askedMs - (this.#resigned?.atMs ?? -Infinity) < 2 * this.#handoverMs;
+    this.#wiring.broadcast({ type: "campaign", ...event.beep, address, askedMs, term, isUrgent });
   }
 
   #onQuorum(event: QuorumEvent): void {
-    if (event === "new-term") this.#election.beepNow(this.#electionTurn);
+    if (event === "ask-again") this.#election.beepNow(this.#electionTurn);
     else this.#wiring.changed();
   }
 

@@ -12,6 +12,8 @@ interface Wiring {
 }
 
 const bytesOf = (payload: Payload): number => (payload.type === "publication" ? payload.value.length : 0);
+const isUrgent = (payload: Payload): boolean =>
+  payload.type === "resignation" || (payload.type === "campaign" && payload.isUrgent === true);
 
 /**
  * The broadcast overlay: Plumtree running over HyParView's links. It needs no full member list, so it scales further
@@ -25,7 +27,7 @@ export class Overlay {
 
   constructor(self: Peer, profile: Pick<Profile, "hyparview" | "plumtree">, runner: Runner, wiring: Wiring) {
     const isLive = (id: string): boolean => wiring.isLive(id);
-    this.#tree = new Plumtree(self, profile.plumtree, isLive, bytesOf);
+    this.#tree = new Plumtree(self, profile.plumtree, isLive, bytesOf, isUrgent);
     this.#treeTurn = runner.attach("plumtree", this.#tree, (event) => wiring.message(event));
     this.#views = new HyParView(self, profile.hyparview, isLive);
     this.#viewsTurn = runner.attach("hyparview", this.#views, (event) => {

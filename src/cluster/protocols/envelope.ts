@@ -23,6 +23,8 @@ export interface Campaign extends Beep {
   readonly askedMs: number;
   /** The term that the sender has or proposes, if it is the elected leader. Version 0.1 does not send it. */
   readonly term?: number;
+  /** Set during a handover, which has no time for a broadcast tree to repair itself. */
+  readonly isUrgent?: boolean;
 }
 
 /** A leader's last broadcast before it leaves, which starts the next election at once. */

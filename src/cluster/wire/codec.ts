@@ -103,7 +103,15 @@ const hyparview = variant<Messages["hyparview"], "type">("type", {
 
 const payload = variant<Payload, "type">("type", {
   publication: { from: name, topic: key, value: largeValue },
-  campaign: { seq: counter, role: oneOf(ROLES), rank: number, address, askedMs: number, term: optional(counter) },
+  campaign: {
+    seq: counter,
+    role: oneOf(ROLES),
+    rank: number,
+    address,
+    askedMs: number,
+    term: optional(counter),
+    isUrgent: optional(flag),
+  },
   resignation: { releasesVotes: flag },
 });
 const announcement = { stream, seq: counter, round: counter };

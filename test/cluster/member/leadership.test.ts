@@ -63,16 +63,22 @@ test("rank decides the election in place of the machine's strength", async () =>
   expect(sim.leaders()).toEqual([sim.member(1)]);
 });
 
-test.each([3, 12, "open"] as const)(
+test.each([3, 20, "open"] as const)(
   "with size %s, a leader that leaves is succeeded within half a second",
   async (size) => {
     const sim = await formed(size === "open" ? 5 : size, { cluster: { size } });
     const terms = recordTerms(sim.up);
-    await sim.leave(sim.leaders()[0]);
-    expect(sim.until(() => sim.up.every(({ host }) => host.leader()), 10_000, 10)).toBeLessThan(500);
-    sim.run(10_000);
-    expect(terms).toHaveLength(2);
-    expect(terms[1]).toBeGreaterThan(terms[0]);
+    for (let round = 1; round <= 3; round++) {
+      const [leader] = sim.leaders();
+      await sim.leave(leader);
+      expect(
+        sim.until(() => sim.up.every(({ host }) => host.leader() && host.leader()?.name !== leader.name), 10_000, 10),
+      ).toBeLessThan(300);
+      recordTerms([await sim.start(sim.members.indexOf(leader))], terms);
+      sim.run(5000);
+      expect(terms).toHaveLength(round + 1);
+      expect(terms[round]).toBeGreaterThan(terms[round - 1]);
+    }
   },
 );
 

@@ -91,6 +91,7 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   readonly #settings: PlumtreeSettings;
   readonly #isLive: (id: string) => boolean;
   readonly #bytesOf: (payload: Payload) => number;
+  readonly #isUrgent: (payload: Payload) => boolean;
   readonly #neighbours = new Map<string, Neighbour>();
   readonly #streams = new Map<string, Stream>();
   /** For each message that was announced but has not arrived, the neighbours that announced it. */
@@ -106,7 +107,9 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
     settings: PlumtreeSettings,
     isLive: (id: string) => boolean,
     bytesOf: (payload: Payload) => number,
+    isUrgent: (payload: Payload) => boolean,
   ) {
+    this.#isUrgent = isUrgent;
     this.#self = self;
     this.#settings = settings;
     this.#isLive = isLive;
@@ -227,6 +230,9 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
 
   #forward(gossip: Gossip<Payload>, from: Peer, turn: PlumtreeTurn<Payload>): void {
     const onward = { ...gossip, round: gossip.round + 1 };
+    const state = this.#streams.get(gossip.stream);
+    // An urgent message floods the overlay, as a stream's very first does, and its duplicates prune a new tree.
+    if (state && this.#isUrgent(gossip.payload)) state.lazy = new Set();
     const lazy = this.#lazyFor(gossip.stream);
     for (const neighbour of this.#neighbours.values()) {
       if (neighbour.peer.id === from.id) continue;

@@ -47,7 +47,7 @@ export interface ElectionState {
 }
 
 export type ElectionEvent = { readonly type: "beep"; readonly beep: Beep } | { readonly type: "leader" };
-type ElectionTimer = "round" | "handover";
+type ElectionTimer = "round" | "beep" | "handover";
 type ElectionTurn = Turn<never, ElectionTimer, ElectionEvent>;
 
 // These allow for one member's rounds being up to twice as long as another's.
@@ -134,7 +134,7 @@ export class Election implements Machine<never, ElectionTimer, ElectionEvent> {
 
   /**
    * Starts a short election, because the leader `id` has resigned. The usual rounds give a leader time to be heard, and
-   * there is none to wait for: every member beeps at once, and the best leads after `handoverMs`.
+   * there is none to wait for: members beep at once, and the best leads after `handoverMs`.
    */
   onResignation(id: string, turn: ElectionTurn): void {
     this.removeRival(id, turn);
@@ -142,7 +142,8 @@ export class Election implements Machine<never, ElectionTimer, ElectionEvent> {
     if (leaderId !== undefined) return;
     // A rival from an earlier election may be frozen by now, and would have to time out.
     for (const [rival, { heardMs }] of rivals) if (turn.nowMs - heardMs > this.#settings.roundMs) rivals.delete(rival);
-    this.beepNow(turn);
+    // Stagger the beeps, so that most members hear a better rival first and stay quiet.
+    turn.after((turn.random() * this.#settings.handoverMs) / 4, "beep");
     turn.after(this.#settings.handoverMs, "handover");
   }
 
@@ -153,6 +154,7 @@ export class Election implements Machine<never, ElectionTimer, ElectionEvent> {
   }
 
   expire(timer: ElectionTimer, turn: ElectionTurn): void {
+    if (timer === "beep") return this.beepNow(turn);
     if (timer === "handover") {
       if (this.#bestRival() !== undefined) return;
       this.#state.roundsAtTop = ROUNDS_TO_LEAD;

@@ -29,8 +29,8 @@ interface Vote {
   readonly usedTerm?: number;
 }
 
-/** `new-term`: the proposed term was taken, so the leader must ask for votes again. */
-export type QuorumEvent = "lease" | "new-term";
+/** `ask-again`: the leader should ask for votes now, without waiting for its next round. */
+export type QuorumEvent = "lease" | "ask-again";
 type QuorumTurn = Turn<QuorumMessage, never, QuorumEvent>;
 
 interface QuorumOptions {
@@ -142,7 +142,7 @@ export class Quorum implements Machine<QuorumMessage, never, QuorumEvent> {
     if (!this.#votes || (term !== undefined && term !== this.#term)) return;
     if (this.#isTaken(usedTerm)) {
       this.#proposeAbove(usedTerm);
-      return turn.emit("new-term");
+      return turn.emit("ask-again");
     }
     const untilMs = askedMs + DRIFT_MARGIN * forMs;
     this.#votes.set(from.id, Math.max(untilMs, this.#votes.get(from.id) ?? untilMs));
@@ -186,6 +186,8 @@ export class Quorum implements Machine<QuorumMessage, never, QuorumEvent> {
       this.#proposeAbove(0);
       return 0;
     }
+    // Those who voted before there was a majority have had no confirmation, and get one for their next vote.
+    if (!this.#holdsLease) turn.emit("ask-again");
     if (!this.#holdsLease || untilMs !== this.#lease?.untilMs) {
       this.#setLease({ leaderId: this.#id, untilMs, term: this.#term }, turn);
     }
