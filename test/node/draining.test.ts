@@ -11,7 +11,7 @@ onBothStores((kind) => {
       const flaky = task("flaky", () => (++tries < 3 ? Promise.reject(new RetryAfterError(0)) : 1));
       const keyed = task("keyed", { key: () => "one", concurrencyPerKey: 1 }, () => {});
       const parent = task("parent", async (_, run) => {
-        for (const round of [1, 2]) await run.join(`join ${round}`, await run.spawn(`spawn ${round}`, flaky));
+        for (const round of [1, 2]) await run.join(`join ${round}`, [await run.spawn(`spawn ${round}`, flaky)]);
       });
       const sleeper = task("sleeper", (_, run) => run.sleep("nap", "1 hour"));
       const throttled = task("throttled", { throttle: { max: 2, per: "1h" } }, () => {});
