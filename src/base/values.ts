@@ -165,6 +165,9 @@ function revive(json: unknown): unknown {
   switch (kind) {
     case "undefined":
       return undefined;
+    // Plain JSON from SQL that has the tag among its own keys.
+    case "JSON":
+      return content;
     case "number":
       return Number(content);
     case "bigint":

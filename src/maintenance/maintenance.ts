@@ -11,6 +11,7 @@ import { runRetention } from "./retention.js";
 import { Scheduler } from "./scheduler.js";
 import { SingletonRunner } from "./singleton-runner.js";
 import { runTagging } from "./tagging.js";
+import { SqlRelay } from "./sql-relay.js";
 
 export interface MaintenanceDependencies {
   readonly access: StoreAccess;
@@ -68,6 +69,10 @@ export class Maintenance {
     const tagging = { access, definitions: definitions.filter(({ tags }) => tags), isReadOnly, logger };
     if (tagging.definitions.length > 0)
       this.loops.push({ id: "tagging", run: ({ signal }) => runTagging(tagging, signal) });
+    if (access.store.dialect === "postgres") {
+      const relay = new SqlRelay({ access, scheduler, isReadOnly, isLeaderOrAlone });
+      this.loops.push({ id: "SQL relay", run: ({ signal }) => relay.run(signal) });
+    }
     this.singletonLoops = this.#runners.map((runner, index) => ({
       id: `singleton ${index}`,
       stopTimeout: Infinity,

@@ -5,6 +5,8 @@ declare module "./queue.js" {
   interface PollResult {
     /** When the first schedule of a name that is not paused is due. */
     readonly nextTickAt: number | null;
+    /** Rises with each call of `watchbill.enqueue` or `watchbill.send` on PostgreSQL. */
+    readonly sqlCalls: number;
   }
 }
 
@@ -31,6 +33,9 @@ export interface ScheduleStore {
   tickSchedules(batches: readonly TickBatch[], revision: number): Promise<TickResult[]>;
   /** Records why a schedule cannot tick. It keeps its tick, and is tried again at `retryAt`. */
   postponeSchedules(failures: readonly ScheduleFailure[], retryAt: number): Promise<void>;
+
+  /** Publishes one piece of the hints that calls from SQL have left, and gives true if more remain. */
+  relaySqlHints(): Promise<boolean>;
 }
 
 export interface ScheduleRow {

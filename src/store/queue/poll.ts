@@ -8,6 +8,7 @@ import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { IS_PLAIN, IS_SUSPECT, IS_TIMED } from "../sql/indexes.js";
 import { atomically, onlyRow } from "../sql/operation.js";
 import { byDialect, literal, type Operation, type Query, q } from "../sql/query.js";
+import { SQL_CALLS } from "../sql-api/relay.js";
 import { firstReady } from "./ready-queue.js";
 import type { ScanBounds } from "./scan-bounds.js";
 
@@ -24,7 +25,7 @@ const ELAPSED_MS = byDialect({
 });
 
 interface Totals
-  extends Pick<PollResult, "now" | "nextTaskAt" | "nextRecheckAt" | "nextWakeUpAt" | "abandonedCascade"> {
+  extends Pick<PollResult, "now" | "nextTaskAt" | "nextRecheckAt" | "nextWakeUpAt" | "abandonedCascade" | "sqlCalls"> {
   readonly nextExpiryAt: number | null;
   readonly nextReturnAt: number | null;
   readonly firstUnorderedAt: number | null;
@@ -56,7 +57,7 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
   });
   const [totalsRows, names, heldSingletons, elapsed, ...found] = yield* atomically([
     q<Totals>`
-      select ${NOW} as now, ${LAST_SEQ} as last_seq,
+      select ${NOW} as now, ${LAST_SEQ} as last_seq, ${SQL_CALLS} as sql_calls,
         ${earliest("run_at", q`from watchbill.tasks where ${IS_TIMED}`)} as next_task_at,
         ${earliest("due_at", q`from watchbill.rechecks where true`)} as next_recheck_at,
         ${earliest("due_at", q`from watchbill.wake_ups where true`)} as next_wake_up_at,

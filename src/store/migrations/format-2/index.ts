@@ -7,6 +7,8 @@ import { messages } from "./messages.js";
 import { occupancy } from "./occupancy.js";
 import { retention } from "./retention.js";
 import { schedules } from "./schedules.js";
+import { SQL_FUNCTIONS } from "./sql-functions.js";
+import { SQL_VIEWS } from "./sql-views.js";
 import { streams } from "./streams.js";
 import { tags } from "./tags.js";
 import { tasks } from "./tasks.js";
@@ -28,6 +30,7 @@ const PARTS = [
   tags,
   occupancy,
   vacuuming,
+  (ddl: Ddl) => (ddl.isPostgres ? SQL_FUNCTIONS : SQL_VIEWS),
 ];
 
 export const CHANGED_BY_FORMAT_2 =
