@@ -91,7 +91,7 @@ onBothStores((kind) => {
     const [longest, tags] = [`${"😀".repeat(127)}x`, times(MAX_TAGS, String)];
     const largest = JSON.stringify("x".repeat(MAX_VALUE_BYTES - 2));
     await call("enqueue", { name: "job", id: longest, tags, input: largest });
-    expect((await node.get(longest))?.tags).toEqual(tags);
+    expect((await node.get(longest))?.tags).toEqual(tags.toSorted());
     for (const [values, message] of [
       [{ name: "" }, "`name`"],
       [{ name: null }, "`name`"],
