@@ -1,12 +1,11 @@
-import Sqlite from "better-sqlite3";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { PermanentError, task } from "watchbill";
 import { z } from "zod";
-import { connectClient, gate, recordingLogger, startNode, startTestNode, times } from "../support/nodes.js";
-import { connectPostgres, newStore, onBothStores, type TestStore } from "../support/stores.js";
+import { connectClient, recordingLogger, startNode, startTestNode, times } from "../support/nodes.js";
+import { newStore, onBothStores } from "../support/stores.js";
+import { begin, makeDue, YEARLY } from "./schedules.js";
 
 const HOURLY = "0 * * * *";
-const YEARLY = "0 0 1 1 *";
 const now = "2030-01-01T00:10Z";
 const at = (time: string) => new Date(`2030-01-01T${time}Z`);
 
@@ -110,21 +109,6 @@ describe("on simulated time", () => {
   });
 });
 
-/** A transaction of the test's own, as an application would have. */
-async function begin(store: TestStore) {
-  if (store.kind === "postgres") {
-    const tx = await connectPostgres(store.location);
-    await tx.query("begin");
-    return { tx, end: (how: string) => tx.query(how) };
-  }
-  const tx = new Sqlite(store.location).exec("begin immediate");
-  onTestFinished(() => void tx.close());
-  return { tx, end: (how: string) => tx.exec(how) };
-}
-
-const makeDue = (store: TestStore) =>
-  store.query(`update watchbill.schedules set next_at = ${Date.UTC(new Date().getUTCFullYear(), 0)}, due_at = 0`);
-
 onBothStores((kind) => {
   test("writes commit and roll back with the caller's transaction, and lists come by the page", async () => {
     const store = await newStore(kind);
@@ -191,35 +175,5 @@ onBothStores((kind) => {
     );
     await store.query("delete from watchbill.tasks");
     expect((await schedules.get("job"))?.lastRun).toMatchObject({ state: "done", deleted: true });
-  });
-
-  test("a paused key or a schema that hangs holds up no other schedule", async () => {
-    const store = await newStore(kind);
-    const client = connectClient(store);
-    for (const id of ["free", "paused", "slow"]) await client.schedules.set(id, "job", { cron: YEARLY, input: id });
-    await client.pause("job", { key: "paused" });
-    await makeDue(store);
-    const slow = gate();
-    const input = z.string().refine((id) => id !== "slow" || slow.opened.then(() => true));
-    const ran: string[] = [];
-    await startNode(store, { tasks: [task("job", { input, key: (id) => id }, (id) => void ran.push(id))] });
-    await expect.poll(async () => (await client.list()).tasks.map((run) => run.input).sort()).toEqual(["free", "slow"]);
-    slow.open();
-    await client.resume("job", { key: "paused" });
-    await expect.poll(() => ran.toSorted()).toEqual(["free", "paused", "slow"]);
-  });
-
-  test.runIf(kind === "postgres")("a schedule that a caller's transaction has locked holds up no other", async () => {
-    const store = await newStore(kind);
-    const { schedules } = connectClient(store);
-    for (const id of ["locked", "other"]) await schedules.set(id, "job", { cron: YEARLY, input: id });
-    await makeDue(store);
-    const { tx, end } = await begin(store);
-    await schedules.set("locked", "job", { cron: YEARLY, input: "changed", tx });
-    const ran: string[] = [];
-    await startNode(store, { tasks: [task("job", (input: string) => void ran.push(input))] });
-    await expect.poll(() => ran).toEqual(["other"]);
-    await end("commit");
-    await expect.poll(() => ran).toEqual(["other", "changed"]);
   });
 });

@@ -1,6 +1,9 @@
 import { expect, test } from "vitest";
-import { onBothStores } from "../support/stores.js";
+import { connectClient, recordingLogger } from "../support/nodes.js";
+import { openStore } from "../support/open-store.js";
+import { newStore, onBothStores } from "../support/stores.js";
 import { meteredStore, most, rowsRead } from "./metered-store.js";
+import { restore } from "./migration-fixtures/restore.js";
 import { addSchedules, tickDue } from "./schedules.js";
 
 onBothStores((kind) => {
@@ -10,18 +13,23 @@ onBothStores((kind) => {
       await store.poll({ types: [{ name: "job", version: 1 }], singletons: [] });
       await store.readSchedules([{ name: "job" }]);
     };
-    await addSchedules(place, { prefix: "few", count: 2, dueAt: 0 });
-    const few = await measure(() => tickDue(store, ["job"]));
-    const idleWithFew = await measure(idle);
+    await addSchedules(place, { prefix: "few", count: 10, dueAt: 8e12 });
+    const idleWithFew = rowsRead(await measure(idle));
+    await addSchedules(place, { prefix: "later", count: 3000, dueAt: 8e12 });
+    expect(rowsRead(await measure(idle))).toBeLessThanOrEqual(idleWithFew + 5);
 
+    const tick = () => measure(() => tickDue(store, ["job", "other"]));
+    for (const name of ["job", "other"]) await addSchedules(place, { prefix: name, name, count: 2, dueAt: 0 });
+    const few = await tick();
     await addSchedules(place, { prefix: "many", count: 1500, dueAt: 0 });
-    await addSchedules(place, { prefix: "other", name: "other", count: 10, dueAt: 0 });
-    const many = await measure(() => tickDue(store, ["job", "other"]));
-    expect([many.length, most(many, "returned") < 600, await count("tasks")]).toEqual([few.length, true, 262]);
+    await addSchedules(place, { prefix: "more", name: "other", count: 10, dueAt: 0 });
+    const many = await tick();
+    expect([many.length, most(many, "returned") < 600, await count("tasks")]).toEqual([few.length, true, 264]);
     // A look-up that has become a scan would read every schedule for each one in the batch.
-    expect(rowsRead(many)).toBeLessThan(262 * 30);
-    expect(rowsRead(await measure(idle))).toBeLessThanOrEqual(rowsRead(idleWithFew) + 260);
-    expect(rowsRead(await measure(idle))).toBeLessThanOrEqual(rowsRead(idleWithFew));
+    expect(rowsRead(many)).toBeLessThan(260 * 15);
+    const page = { name: "other", onlyFailing: false, afterId: undefined, limit: 5 };
+    expect(rowsRead(await measure(() => store.listSchedules(page)))).toBeLessThan(50);
+    expect(rowsRead(await measure(() => store.readFleet()))).toBeLessThan(1000);
   });
 
   test("a tick that was worked out before a change, or is sent twice, makes no run", async () => {
@@ -44,5 +52,21 @@ onBothStores((kind) => {
     await addSchedules(place, { prefix: "s", count: 6, dueAt: 0, input });
     const due = await store.readDueSchedules([{ name: "job" }], 0);
     expect(due.map((each) => each.input === input)).toEqual([true, true, true, true]);
+  });
+
+  test("the schedules of format 1 keep their next tick and their last run, even one that was pruned", async () => {
+    const { store } = await restore(await newStore(kind));
+    const [kept, pruned] = ["hourly@2026-01-01T10:00:00.000Z", "other@2026-01-01T11:00:00.000Z"];
+    await store.query(`update watchbill.tasks set id = '${kept}' where id = 'dead'`);
+    await store.query(`update watchbill.schedules set next_at = 5000, last_task = '${kept}'`);
+    await store.query(
+      `insert into watchbill.schedules select 'other', spec, declared_by, 6000, '${pruned}' from watchbill.schedules`,
+    );
+    await openStore(store.location, "test", { logger: recordingLogger() }).store.ready();
+    const lastRun = (id, state) => ({ id, at: new Date(id.slice(-24)), state, deleted: state === undefined });
+    expect((await connectClient(store).schedules.list()).schedules).toMatchObject([
+      { id: "cron:hourly", name: "hourly", cron: "0 * * * *", nextAt: new Date(5000), lastRun: lastRun(kept, "dead") },
+      { id: "cron:other", input: undefined, nextAt: new Date(6000), lastRun: lastRun(pruned, undefined) },
+    ]);
   });
 });

@@ -67,7 +67,7 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
         (${ABANDONED_CASCADE}) as abandoned_cascade`,
     q<NameRow>`
       select r.name, ${isFull ? q`(select seq ${waiting(IS_PLAIN)} limit 1)` : null} as first_plain,
-        ${hasAny(waiting(IS_SUSPECT))} as has_suspects, ${firstDueAt(q`r.name`)} as next_tick_at,
+        ${hasAny(waiting(IS_SUSPECT))} as has_suspects, ${firstDueAt(q`r.name`, isFull ? q`true` : q`s.due_at >= ${bounds.since}`)} as next_tick_at,
         ${hasAny(dirtyKeys(q`r.name`))}
           or ${hasAny(q`from watchbill.key_queues where name = r.name and turn is not null order by rank, turn`)}
           or ${hasAny(q`from watchbill.key_queues where name = r.name and wake_at <= ${NOW} order by wake_at`)} as has_key_queues
