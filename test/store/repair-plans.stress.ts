@@ -35,7 +35,7 @@ describe.skipIf(!postgresUrl || isBehindPooler)("finding, repairing and deleting
       );
       for (const filter of [{ tag: id }, { parent: id }, { key: id, tag: id }]) {
         await watch(() => store.listTasks({ ...page, ...filter }));
-        await watch(() => store.countMatches(filter));
+        await watch(() => store.countMatches(filter, 1000));
       }
       await watch(() => store.listTasks({ ...page, tag: "other" }));
       await watch(() => store.countMatches({ tag: "other" }, 10));

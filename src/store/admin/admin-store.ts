@@ -28,7 +28,8 @@ export function adminStore(database: Database, runner: Runner): AdminStore {
     readEndings: (ids, maxBytes) => read(() => readEndings(ids, maxBytes)),
     listTasks: (request) => database.run(() => listTasks(request), CLIENT_READ),
     readNextSeq: () => database.run(readNextSeq, CLIENT_READ),
-    countMatches: (filter, cap) => database.run(() => countMatches(filter, cap), CLIENT_REPORT),
+    countMatches: (filter, cap) =>
+      database.run(() => countMatches(filter, cap), cap === undefined ? CLIENT_REPORT : CLIENT_READ),
     identifyTask: (id, step) => read(() => identifyTask(id, step)),
     listSteps: (id, limit, after) => database.run(() => listSteps(id, limit, after), CLIENT_READ),
     readUntagged: (type) => database.run(() => readUntagged(type), ENGINE_READ),
