@@ -2,7 +2,7 @@ import { decodeStored } from "../base/values.js";
 import type { TaskDetail, TaskRow, TaskState } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { type HistoryEntry, historyOf } from "./history.js";
-import { type Obstacle, findObstacle } from "./obstacle.js";
+import { type Awaiting, findAwaited, findObstacle, type Obstacle } from "./obstacle.js";
 
 /** A task as `list` returns it. */
 export interface TaskSummary<Input = unknown, Output = unknown> {
@@ -38,6 +38,8 @@ export interface TaskSummary<Input = unknown, Output = unknown> {
 
 export interface TaskInfo extends TaskSummary {
   readonly blockedBy: Obstacle | undefined;
+  /** The message, or the space and pattern, that `blockedBy` refers to. */
+  readonly waitingFor: Awaiting | undefined;
   /** Oldest first. It covers the last 50 claims. */
   readonly history: HistoryEntry[];
 }
@@ -73,5 +75,10 @@ export function toSummary(row: TaskRow): TaskSummary {
 }
 
 export function toInfo(detail: TaskDetail): TaskInfo {
-  return { ...toSummary(detail.task), blockedBy: findObstacle(detail), history: historyOf(detail) };
+  return {
+    ...toSummary(detail.task),
+    blockedBy: findObstacle(detail),
+    waitingFor: findAwaited(detail),
+    history: historyOf(detail),
+  };
 }

@@ -84,6 +84,7 @@ onBothStores((kind) => {
     expect((await node.steps("f")).steps).toMatchObject([{ status: "retrying", error: { message: "once" } }]);
     expect(await node.reschedule("f", { delay: 0 })).toBe(true);
     expect(await node.result("f")).toBe(2);
+    expect(historyKinds(await node.get("f"))).toContain("rescheduled");
 
     await node.enqueueMany(keyed, [{ id: "a" }, { id: "b" }, { id: "c" }]);
     await untilState(node, "a", "running");

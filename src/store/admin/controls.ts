@@ -14,13 +14,13 @@ export interface Target {
   readonly parent: number | null;
 }
 
-/** How many of a task's latest cancels and retries are kept. */
+/** How many of a task's latest controls are kept. */
 const CONTROLS_KEPT = 100;
 
 const latest = (column: Query, task = q`t.seq`): Query =>
   q`(select ${column} from watchbill.controls c where c.task = ${task} order by c.position desc limit 1)`;
 
-/** The nonce of the latest cancel or retry of the task `t`. */
+/** The nonce of the latest control of the task `t`. */
 export const LATEST_NONCE = latest(q`c.nonce`);
 
 /** Whether the task `t` is cancelled, and a retry of its parent is on its way to it. Such a task does not count as ended. */

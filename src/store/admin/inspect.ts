@@ -28,7 +28,10 @@ export function taskColumns(values: readonly TaskValue[]): Query {
       order by s.status = 'done', s.position desc limit 1) as step`;
 }
 
-/** A failed step comes with its whole error. Of a step's result, only the first `previewLength` characters are loaded. */
+/**
+ * A failed step comes with its whole error, and a waiting one with what it waits for.
+ * Of a step's result, only the first `previewLength` characters are loaded.
+ */
 export function* readTask(id: string, previewLength = 0): Operation<TaskDetail | undefined> {
   const seq = q`(select seq from watchbill.tasks where id = ${id})`;
   const preview = previewLength > 0 ? q`substr(value, 1, cast(${previewLength} as integer))` : null;
@@ -36,12 +39,12 @@ export function* readTask(id: string, previewLength = 0): Operation<TaskDetail |
     q<TaskRow>`select ${taskColumns(TASK_VALUES)} from watchbill.tasks t where id = ${id}`,
     q<TaskDetail["steps"][number]>`
       select name, kind, status, failures, position, wake_at, fence, at, node,
-        case status when 'failed' then value when 'done' then ${preview} end as value
+        case status when 'failed' then value when 'waiting' then value when 'done' then ${preview} end as value
       from watchbill.steps where task = ${seq} order by position`,
     q<EventRow>`select kind, fence, step, at, node, started_at, grounds, error from watchbill.events where task = ${seq}`,
     q<
       TaskDetail["controls"][number]
-    >`select kind, fence, at from watchbill.controls where task = ${seq} and kind <> 'rescheduled' order by position`,
+    >`select kind, fence, at from watchbill.controls where task = ${seq} order by position`,
   ]);
   const obstacles = task?.state === "waiting" ? yield* readObstacles(task) : undefined;
   return task && { task, steps, events, controls, obstacles };

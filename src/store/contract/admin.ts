@@ -181,7 +181,7 @@ export interface TaskDetail {
   readonly task: TaskRow;
   readonly steps: readonly StepRow[];
   readonly events: readonly EventRow[];
-  /** Its cancels and retries, oldest first. */
+  /** Its cancels, retries and reschedules, oldest first. */
   readonly controls: readonly Pick<EventRow, "kind" | "fence" | "at">[];
   readonly obstacles: Obstacles | undefined;
 }
