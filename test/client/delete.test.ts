@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { PermanentError, task } from "watchbill";
+import { message, PermanentError, task } from "watchbill";
 import {
   aborted,
   emptyItems,
@@ -35,7 +35,7 @@ onBothStores((kind) => {
     const child = task("child", byCustomer, (customer: string) => customer);
     const options = { tags: (customer: string) => [customer], onDead: ({ input }) => input };
     const order = task("order", options, async (customer: string, run) => {
-      await run.step(`load ${customer}`, () => customer);
+      await run.step(`load ${customer}`, ({ emit }) => (void emit(customer), customer));
       await run.spawnMany("children", child, [{ input: customer }, { input: customer }], { detached: true });
       if (run.id.startsWith("dies")) throw new PermanentError(customer);
       await run.waitFor("approval", [customer]);
@@ -47,8 +47,9 @@ onBothStores((kind) => {
     }
     await eventually(async () => expect(await node.counts()).toMatchObject({ dead: 2, suspended: 2, done: 4 }));
     await node.pause(child, { key: "MARKER" });
+    await node.send("waits MARKER", message<string>("note"), "MARKER");
     expect(await tablesWith(store, "MARKER")).toEqual(
-      expect.arrayContaining(["key_queues", "pauses", "steps", "events", "tags"]),
+      expect.arrayContaining(["key_queues", "pauses", "steps", "events", "tags", "messages", "chunks"]),
     );
 
     expect(await node.deleteMany({ tag: "MARKER" })).toBe(7);
@@ -80,7 +81,7 @@ onBothStores((kind) => {
     await stopped.opened;
     await node.stop();
     for (const table of ["steps", "events"])
-      expect(await store.query(`select * from watchbill.${table} where task = ${seq}`)).toEqual([]);
+      expect(await store.query(`select * from watchbill.${table} where task = ${Number(seq)}`)).toEqual([]);
   });
 
   test("a repeated deletion spares a new task with the same id, and a node finishes an abandoned one", async () => {

@@ -43,7 +43,10 @@ export function enqueueCommand(): Command {
     .option("--file <path>", "JSON Lines or a JSON array, all or nothing; - is standard input")
     .option("--id-field <name>", "take each task's id from this field of its input");
   return addTimingOptions(command)
-    .option("--tag <tag>", "a label by which to find it; may be repeated", (tag, tags: string[] = []) => [...tags, tag])
+    .option("--tag <tag>", "a label by which to find it; may be repeated", (tag, tags?: string[]) => [
+      ...(tags ?? []),
+      tag,
+    ])
     .option("--key <key>", "its key, so that no node has to work it out")
     .addOption(
       new Option(
