@@ -13,6 +13,7 @@ export class LeaderWork {
   readonly #onError: (error: unknown) => void;
   readonly #events: Emitter<{ began: LeaderContext; idle: undefined }>;
   #current: { readonly controller: AbortController; readonly term: number } | undefined;
+  #changes = 0;
   #running = 0;
 
   constructor(clock: Clock, onError: (error: unknown) => void) {
@@ -36,7 +37,7 @@ export class LeaderWork {
   /** Aborts the work of the current term, if any. Given a `term`, it then starts the work again. */
   changeTerm(term: number | undefined): void {
     const ended = this.#current;
-    const next = term === undefined ? undefined : { controller: new AbortController(), term };
+    const change = ++this.#changes;
     this.#current = undefined;
     ended?.controller.abort(
       new WatchbillError("NO_QUORUM", {
@@ -44,8 +45,11 @@ export class LeaderWork {
         remedy: "Stop the leader's work. It is started again if this member leads again.",
       }),
     );
-    this.#current = next;
-    if (next) this.#events.emit("began", { signal: next.controller.signal, term: next.term });
+    // A listener to the abort may have made this member leave, which is a later change.
+    if (term === undefined || change !== this.#changes) return;
+    const controller = new AbortController();
+    this.#current = { controller, term };
+    this.#events.emit("began", { signal: controller.signal, term });
   }
 
   /** Calls `then` with true once no work is running, which may be at once, or with false after `CLEAN_UP_MS`. */

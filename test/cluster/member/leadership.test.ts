@@ -55,6 +55,14 @@ test.each([
   expect(sim.up.map(({ host }) => host.stats().trouble)).toEqual(Array(4).fill(undefined));
 });
 
+test("a leader is confirmed even if members of version 0.1 drop the term from its requests on the way", async () => {
+  const sim = new SimulatedCluster({ seed: 1, cluster: { size: 3 } });
+  sim.network.onSend = ({ message }) => "payload" in message && Reflect.deleteProperty(message.payload, "term");
+  for (const slot of [0, 1, 2]) await sim.start(slot);
+  sim.run(6000);
+  expect(sim.leaders()).toHaveLength(1);
+});
+
 test("rank decides the election in place of the machine's strength", async () => {
   const sim = new SimulatedCluster({ seed: 1, cluster: { size: 3 } });
   for (const slot of [0, 1, 2])

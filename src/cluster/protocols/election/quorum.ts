@@ -23,7 +23,7 @@ interface Vote {
   readonly votedMs: number;
   /** 0 from a member that is not a voter, and only wants the leader's confirmation. */
   readonly forMs: number;
-  /** The term of the request. Version 0.1 sends neither this nor `usedTerm`, and its votes count for any term. */
+  /** The term of the request. A vote counts for any term if it lacks this, as one by or through version 0.1 does. */
   readonly term?: number;
   /** The highest term that the voter knows to be taken. */
   readonly usedTerm?: number;
@@ -106,14 +106,14 @@ export class Quorum implements Machine<QuorumMessage, never, QuorumEvent> {
   }
 
   /** Answers a request from the leader that this member follows, unless an earlier vote for another is still valid. */
-  vote(leader: Peer, { askedMs, term = 0 }: { askedMs: number; term?: number }, turn: QuorumTurn): void {
-    const vote = { type: "vote", askedMs, votedMs: turn.nowMs, term } as const;
+  vote(leader: Peer, { askedMs, term }: { askedMs: number; term?: number }, turn: QuorumTurn): void {
+    const vote = { type: "vote", askedMs, votedMs: turn.nowMs } as const;
     if (!this.#options.isVoter) {
       this.#ownVote = { to: leader.id, untilMs: Infinity };
-      turn.send(leader, { ...vote, forMs: 0, usedTerm: 0 }, "either");
+      turn.send(leader, { ...vote, forMs: 0 }, "either");
     } else if (this.#tryVoteFor(leader.id, turn)) {
-      const usedTerm = this.#recordTerm(leader.id, term);
-      turn.send(leader, { ...vote, forMs: this.#options.leaseMs, usedTerm }, "either");
+      const terms = term === undefined ? {} : { term, usedTerm: this.#recordTerm(leader.id, term) };
+      turn.send(leader, { ...vote, forMs: this.#options.leaseMs, ...terms }, "either");
     }
   }
 
