@@ -1,9 +1,10 @@
-import { expect, test } from "vitest";
+import Sqlite from "better-sqlite3";
+import { expect, onTestFinished, test } from "vitest";
 import { task } from "watchbill";
 import { enqueueAll } from "../../src/store/queue/enqueue.js";
 import { connectClient, startTestNode, times } from "../support/nodes.js";
 import { newTask, openStore } from "../support/open-store.js";
-import { newStore, onBothStores } from "../support/stores.js";
+import { connectPostgres, newStore, onBothStores } from "../support/stores.js";
 
 test("each call restarts the wait, up to maxWait after the first, and the task gets the last input", async () => {
   const runs: [input: number, atSecond: number][] = [];
@@ -43,6 +44,22 @@ onBothStores((kind) => {
     expect(await client.enqueueMany("job", [{ input: 2, debounce }])).toEqual([{ id, created: false }]);
     const { createdAt, runAt, state, input } = (await client.get(id))!;
     expect([runAt!.getTime() - createdAt.getTime(), state, input]).toEqual([7_200_000, "scheduled", 2]);
+  });
+
+  test("a debounced enqueue commits and rolls back with the caller's transaction", async () => {
+    const store = await newStore(kind);
+    const client = connectClient(store);
+    const debounce = { key: "k", wait: "1h" } as const;
+    const { id } = await client.enqueue("job", "first", { debounce });
+    const tx = kind === "sqlite" ? new Sqlite(store.location) : await connectPostgres(store.location);
+    if (tx instanceof Sqlite) onTestFinished(() => void tx.close());
+    const run = async (text: string) => (tx instanceof Sqlite ? tx.exec(text) : tx.query(text));
+    for (const end of ["commit", "rollback"]) {
+      await run("begin");
+      expect(await client.enqueue("job", end, { debounce, tags: [end], tx })).toEqual({ id, created: false });
+      await run(end);
+    }
+    expect((await client.list({ tag: "commit" })).tasks).toMatchObject([{ id, input: "commit", tags: ["commit"] }]);
   });
 
   test("many coalescing enqueues share one statement", async () => {

@@ -108,6 +108,19 @@ onBothStores((kind) => {
   });
 });
 
+test("a deletion by tag says so if no node has tagged some tasks, until those are gone", async () => {
+  const node = await startTestNode({});
+  await node.enqueueMany("unserved", [{ tags: ["t"] }, {}]);
+  await node.sql`insert into watchbill_task_types (name, version, max_waiting, keep_done_ms, keep_dead_ms, has_on_dead, has_tags)
+    values ('unserved', 1, 9, 0, 0, 0, 1)`;
+  const outcome = node.deleteMany({ tag: "t" }).catch((error) => error);
+  await node.runUntilIdle();
+  await node.advance("20s");
+  expect(await outcome).toMatchObject({ code: "TIMEOUT", details: { changed: 1, names: ["unserved"] } });
+  await node.deleteMany({ name: "unserved" });
+  expect(await node.deleteMany({ tag: "t" })).toBe(0);
+});
+
 test("deleteMany refuses a filter that has gone missing, and takes more than a batch under testNode", async () => {
   const node = await startTestNode({ tasks: [task("tagged", { tags: () => ["t"] }, () => {})] });
   await node.enqueueMany(

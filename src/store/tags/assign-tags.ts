@@ -1,7 +1,8 @@
 import { addCascades, continueCascade } from "../admin/cascades.js";
 import { listTasks } from "../admin/list.js";
-import type { TagAssignment, TaskType, UntaggedTask, UntaggedTasks } from "../contract.js";
+import { TASK_STATES, type TagAssignment, type TaskType, type UntaggedTask, type UntaggedTasks } from "../contract.js";
 import { type Announced, CHANGED } from "../hints.js";
+import { inState } from "../monitoring/statistics.js";
 import { lockTasks } from "../queue/fence.js";
 import { hasAny, isIn, isKey, table } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
@@ -74,7 +75,10 @@ export function* assignTags(assignments: readonly TagAssignment[], nonce: number
 /** How far nodes have got with the names whose tasks below `beforeSeq` still lack tags. It is empty if there are none. */
 export function* readTaggingProgress(beforeSeq: number): Operation<{ name: string; position: string }[]> {
   const first = q`${marked(q`k.name`)} and t.seq < ${beforeSeq} order by t.name, t.seq`;
+  const hasTasks = TASK_STATES.map((state) => hasAny(q`${inState(state)} and name = k.name`)).reduce(
+    (a, b) => q`${a} or ${b}`,
+  );
   return yield* q<{ name: string; position: string }>`
     select name, coalesce(untagged_before, -1) || ' ' || coalesce((select t.seq ${first} limit 1), 0) as position
-    from watchbill.task_types k where has_tags = 1 and (${HAS_OLDER_TASKS} or ${hasAny(first)}) order by name`;
+    from watchbill.task_types k where has_tags = 1 and ((${HAS_OLDER_TASKS} and (${hasTasks})) or ${hasAny(first)}) order by name`;
 }
