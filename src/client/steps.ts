@@ -2,40 +2,10 @@ import { checkOptions, invalidOption, label, wholeNumber } from "../base/options
 import { decodeStored } from "../base/values.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import type { StoreAccess } from "../store/access.js";
-import type { StepCursor, StepKind, StepRow, StepStatus } from "../store/contract.js";
+import type { StepCursor, StepRow } from "../store/contract.js";
 import { notFound } from "./results.js";
-
-/** One recorded step of a task. */
-export interface StepInfo {
-  readonly name: string;
-  readonly kind: StepKind;
-  readonly status: StepStatus;
-  /** What a step that is `done` recorded. For a spawn, that is its children's ids. */
-  readonly result: unknown;
-  /** Why a step is `failed` or `retrying`. */
-  readonly error: ErrorData | undefined;
-  /** How many of its tries failed, or for a join how many children. */
-  readonly failures: number;
-  /** The node that recorded it, and when. */
-  readonly node: string;
-  readonly at: Date;
-  /** When the wait of a step that is `waiting` times out, or one that is `retrying` runs again. */
-  readonly wakeAt: Date | undefined;
-}
-
-export interface StepsOptions {
-  /** The most steps in one page, up to 1,000. A page also ends once its values come to 4 MB. Default: 100. */
-  limit?: number | undefined;
-  /** The `cursor` of the previous page. */
-  cursor?: string | undefined;
-}
-
-export interface StepPage {
-  /** In the order in which they were recorded. */
-  readonly steps: StepInfo[];
-  /** Pass this to `steps` for the next page. It is `undefined` on the last page. */
-  readonly cursor: string | undefined;
-}
+import type { StepInfo } from "./task-info.js";
+import type { StepPage, StepsOptions } from "./types.js";
 
 export async function readSteps(
   { store, calls }: StoreAccess,

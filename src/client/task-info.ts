@@ -1,5 +1,5 @@
 import { decodeStored } from "../base/values.js";
-import type { TaskDetail, TaskRow, TaskState } from "../store/contract.js";
+import type { StepKind, StepStatus, TaskDetail, TaskRow, TaskState } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { type HistoryEntry, historyOf } from "./history.js";
 import { type Awaiting, findAwaited, findObstacle, type Obstacle } from "./obstacle.js";
@@ -42,6 +42,24 @@ export interface TaskInfo extends TaskSummary {
   readonly waitingFor: Awaiting | undefined;
   /** Oldest first. It covers the last 50 claims. */
   readonly history: HistoryEntry[];
+}
+
+/** One recorded step of a task. */
+export interface StepInfo {
+  readonly name: string;
+  readonly kind: StepKind;
+  readonly status: StepStatus;
+  /** What a step that is `done` recorded. For a spawn, that is its children's ids. */
+  readonly result: unknown;
+  /** Why a step is `failed` or `retrying`. */
+  readonly error: ErrorData | undefined;
+  /** How many of its tries failed, or for a join how many children. */
+  readonly failures: number;
+  /** The node that recorded it, and when. */
+  readonly node: string;
+  readonly at: Date;
+  /** When the wait of a step that is `waiting` times out, or one that is `retrying` runs again. */
+  readonly wakeAt: Date | undefined;
 }
 
 const date = (ms: number | null): Date | undefined => (ms === null ? undefined : new Date(ms));

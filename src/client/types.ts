@@ -4,8 +4,7 @@ import type { Tuple } from "../definitions/tuple.js";
 import type { Enqueued, TaskState } from "../store/contract.js";
 import type { Messaging } from "./messaging.js";
 import type { Schedules } from "./schedules/schedules.js";
-import type { StepPage, StepsOptions } from "./steps.js";
-import type { TaskInfo, TaskSummary } from "./task-info.js";
+import type { StepInfo, TaskInfo, TaskSummary } from "./task-info.js";
 import type {
   BatchOptions,
   EnqueueOptions,
@@ -50,6 +49,20 @@ export interface TaskPage<Input = unknown, Output = unknown> {
   /** Newest first. */
   readonly tasks: TaskSummary<Input, Output>[];
   /** Pass this to `list` for the next page. It is `undefined` on the last page. */
+  readonly cursor: string | undefined;
+}
+
+export interface StepsOptions {
+  /** The most steps in one page, up to 1,000. A page also ends once its values come to 4 MB. Default: 100. */
+  limit?: number | undefined;
+  /** The `cursor` of the previous page. */
+  cursor?: string | undefined;
+}
+
+export interface StepPage {
+  /** In the order in which they were recorded. */
+  readonly steps: StepInfo[];
+  /** Pass this to `steps` for the next page. It is `undefined` on the last page. */
   readonly cursor: string | undefined;
 }
 

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import { realClock } from "../../base/clock.js";
-import type { StepInfo } from "../../client/steps.js";
+import type { StepInfo } from "../../client/task-info.js";
 import { type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { wholeNumberFrom } from "../input/flag-parsers.js";
 import { type JsonFlag, jsonOption, note, report } from "../output/print.js";
