@@ -94,3 +94,16 @@ test("a task that is half-way to the limit on steps is told of `continueAsNew`",
   await node.result((await node.enqueue(long)).id);
   expect(logger.lines).toMatchObject([{ steps: 5000, message: expect.stringContaining("continueAsNew") }]);
 });
+
+test("an endless parent does not keep the children of its earlier rounds", async () => {
+  const child = task("child", { keep: { done: "1h" } }, () => {});
+  const parent = task("parent", async (_, run) => {
+    await run.spawn("child", child);
+    await run.sleep("day", "1d");
+    return run.continueAsNew();
+  });
+  const node = await startTestNode({ tasks: [parent, child] });
+  await node.enqueue(parent);
+  for (let hours = 0; hours < 4.5 * 24; hours += 6) await node.advance("6h");
+  expect(await node.counts({ name: child })).toMatchObject({ done: 1 });
+});

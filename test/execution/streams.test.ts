@@ -221,3 +221,18 @@ test("`eventStream` resumes from Last-Event-ID, and tells the browser when to st
   const whileStopped = await get();
   expect([whileStopped.status, await eventsOf(whileStopped)]).toEqual([200, []]);
 });
+
+test("a retry from a step resets it and the later ones, and a delete leaves no chunk or message", async () => {
+  let runs = 0;
+  const writer = task("writer", async (_, run) => {
+    for (const name of ["a", "b", "c"]) await run.step(name, ({ emit }) => emit(`${name}${++runs}`));
+  });
+  const node = await startTestNode({ tasks: [writer] });
+  const { id } = await node.enqueue(writer);
+  await node.send(id, "unread", 1);
+  const after = (await collect(node.watch(id))).at(-1)?.cursor;
+  await node.retry(id, { from: "b" });
+  expect(story(await collect(node.watch(id, { after })))).toEqual(["reset b", "reset c", "b4", "c5"]);
+  await node.delete(id);
+  expect(await node.sql`select task from watchbill_chunks union select task from watchbill_messages`).toEqual([]);
+});
