@@ -1,3 +1,4 @@
+import { setTimeout as pause } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
 import { message, task } from "watchbill";
@@ -83,6 +84,7 @@ onBothStores((kind) => {
     );
     const { node } = await nodeOnNewStore(kind, { tasks: [once, teller] });
     const { id } = await node.enqueue(once);
+    await untilState(node, id, "suspended");
     await node.enqueue(teller, id);
     expect(await node.result(id, { timeout: "20s" })).toBe(5);
   });
@@ -181,6 +183,8 @@ test("a task gets a message while another of its steps is running", async () => 
   const node = await startTestNode({ tasks: [busy], replay: false });
   const { id } = await node.enqueue(busy);
   await started.opened;
+  // The wait has looked once by then. Simulated time stands still, so no poll will find the message.
+  await pause(50);
   await node.send(id, number, 7);
   expect(await opened).toBe(7);
 });
