@@ -105,7 +105,7 @@ onBothStores((kind) => {
 
   test("a step's context survives being spread", async () => {
     const { info } = await runOnce(task("t", (_, run) => run.step("s", (step) => Object.keys({ ...step }))));
-    expect(info.result).toEqual(["idempotencyKey", "signal"]);
+    expect(info.result).toEqual(["emit", "idempotencyKey", "signal"]);
   });
 
   test("whatever is thrown is recorded", async () => {
