@@ -93,7 +93,7 @@ const checks = {
 
   async "a caller's commit is flushed although its connection does not flush"() {
     // Bun cannot replace a built-in function for modules that have imported it.
-    if (process.versions.bun) return;
+    if (process.versions.bun) return "skipped";
     let flushes = 0;
     fs.fdatasyncSync = () => void flushes++;
     syncBuiltinESMExports();
@@ -112,7 +112,7 @@ const checks = {
     const store = newFile();
     // Node has a second library only where better-sqlite3 was built for it.
     const Other = process.versions.bun && process.getBuiltinModule("node:sqlite")?.DatabaseSync;
-    if (!Other) return;
+    if (!Other) return "skipped";
     const [tx, client] = [new Other(store), connect({ store })];
     tx.exec("begin");
     await assert.rejects(async () => client.enqueue("job", 1, { tx }), /WATCHBILL_SQLITE_DRIVER=node:sqlite/);
@@ -122,8 +122,7 @@ const checks = {
 
 try {
   for (const [name, check] of Object.entries(checks)) {
-    await check();
-    console.log(`ok  ${name}`);
+    console.log(`${(await check()) ?? "ok"}: ${name}`);
   }
 } finally {
   fs.rmSync(folder, { recursive: true, force: true });

@@ -211,7 +211,7 @@ export class SqliteDatabase implements Database {
 
   /**
    * A caller's synchronous transaction has committed by the next turn of the event loop. If an asynchronous one has not,
-   * `listen` notices its commit.
+   * listeners notice its commit in the log.
    */
   afterCommit(_transactionId: undefined, callback: () => void): void {
     if (insideTransaction.current === this.location) this.#afterOwnTransaction.push(callback);
