@@ -95,7 +95,7 @@ const checks = {
     // Bun cannot replace a built-in function for modules that have imported it.
     if (process.versions.bun) return "skipped";
     let flushes = 0;
-    fs.fdatasyncSync = () => void flushes++;
+    fs.fdatasyncSync = () => flushes++;
     syncBuiltinESMExports();
     const store = newFile();
     const client = connect({ store });

@@ -9,8 +9,8 @@ const fromFiles = new Set<string>();
 /** The files are loaded as the flag is parsed, so that other flags can take their defaults from them. */
 export const envFileOption = (): Option =>
   new Option("--env-file <file>", "load variables from a file; those already set win (may be repeated)").argParser(
-    (file, earlier: string[] = []) => {
-      const files = [...earlier, resolve(file)];
+    (file, earlier: string[] | undefined) => {
+      const files = [...(earlier ?? []), resolve(file)];
       try {
         loadEnvFiles(files);
       } catch (error) {

@@ -99,7 +99,7 @@ export class CommitListener {
   #checkIn(delayMs: number): void {
     clearTimeout(this.#timer);
     this.#delayMs = delayMs;
-    // The injected clock has no timers that let the process exit.
+    // oxlint-disable-next-line no-restricted-globals -- the injected clock has no timers that let the process exit
     this.#timer = setTimeout(() => this.#onTimer(), delayMs).unref();
   }
 
