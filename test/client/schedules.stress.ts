@@ -16,7 +16,9 @@ onBothStores((kind) => {
     const input = z.string().refine((id) => id !== "slow" || slow.opened.then(() => true));
     const ran: string[] = [];
     await startNode(store, { tasks: [task("job", { input, key: (id) => id }, (id) => void ran.push(id))] });
-    await expect.poll(async () => (await client.list()).tasks.map((run) => run.input).sort()).toEqual(["free", "slow"]);
+    await expect
+      .poll(async () => (await client.list()).tasks.map((run) => String(run.input)).sort())
+      .toEqual(["free", "slow"]);
     slow.open();
     await client.resume("job", { key: "paused" });
     await expect.poll(() => ran.toSorted()).toEqual(["free", "paused", "slow"]);

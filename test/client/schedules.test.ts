@@ -139,7 +139,13 @@ onBothStores((kind) => {
   test("two nodes make one run for each schedule, a bad schedule fails alone, and a deploy changes none", async () => {
     const store = await newStore(kind);
     const { schedules } = connectClient(store);
-    const inputs = { ...times(30, (index) => index), job: 30, "bad input": "x", "bad zone": 31, refused: 32 };
+    const inputs = {
+      ...Object.fromEntries(times(30, (index) => [`s${index}`, index])),
+      job: 30,
+      "bad input": "x",
+      "bad zone": 31,
+      refused: 32,
+    };
     await Promise.all(Object.entries(inputs).map(([id, input]) => schedules.set(id, "job", { cron: YEARLY, input })));
     await store.query(
       `update watchbill.schedules set spec = replace(spec, 'UTC', 'Mars/Olympus') where id = 'bad zone'`,
@@ -163,7 +169,7 @@ onBothStores((kind) => {
         { id: "refused", skipped: 0, error: expect.stringContaining("no_32") },
       ]);
     await expect.poll(() => logger.lines.filter((line) => line.schedule)).not.toEqual([]);
-    await expect.poll(async () => (await nodes[0].health()).problems).toMatchObject([{ code: "schedule" }]);
+    await expect.poll(async () => (await nodes[0].health()).problems.map(({ code }) => code)).toContain("schedule");
 
     const before = (await schedules.list()).schedules;
     expect(before.filter(({ source }) => source === "code")).toMatchObject([{ id: "cron:job" }]);

@@ -168,7 +168,7 @@ test.skipIf(!postgresUrl)(
   async () => {
     const role = `caller_${randomUUID().slice(0, 8)}`;
     await queryPostgres(postgresUrl, `create role ${role}`);
-    onTestFinished(async () => void (await queryPostgres(postgresUrl, `drop role ${role}`)));
+    onTestFinished(() => queryPostgres(postgresUrl, `drop role ${role}`).then(() => {}));
     const store = await newStore("postgres");
     const client = connect({ store: { url: store.location, schema: "jobs" } });
     onTestFinished(() => client.stop());

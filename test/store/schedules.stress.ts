@@ -12,7 +12,7 @@ onBothStores((kind) => {
     await connectClient(store).counts();
     await addSchedules(store, { prefix: "s", count: COUNT, dueAt: Date.UTC(new Date().getUTCFullYear(), 0) });
     let runs = 0;
-    await Promise.all([1, 2].map(() => startNode(store, { tasks: [task("job", () => void runs++)] })));
+    await Promise.all([1, 2].map(() => startNode(store, { tasks: [task("job", () => ++runs)] })));
     await expect.poll(() => runs, { timeout: 280_000 }).toBe(COUNT);
     const [counts] = await store.query(`
       select (select count(*) from watchbill.tasks) as tasks, (select count(*) from watchbill.last_runs) as last_runs,

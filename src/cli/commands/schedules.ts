@@ -70,7 +70,7 @@ function setCommand(): Command {
         "all",
       ]),
     )
-    .option("--tag <tag>", "a tag for each run; may be repeated", (tag, tags: string[] = []) => [...tags, tag])
+    .option("--tag <tag>", "a tag for each run; may be repeated", (tag, tags?: string[]) => [...(tags ?? []), tag])
     .action(set);
 }
 
