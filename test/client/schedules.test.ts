@@ -179,7 +179,7 @@ onBothStores((kind) => {
     expect(settings((await schedules.list()).schedules)).toEqual(
       settings(before.filter(({ id }) => id !== "cron:job")),
     );
-    await store.query("delete from watchbill.tasks");
+    await connectClient(store).deleteMany({ name: "job" });
     expect((await schedules.get("job"))?.lastRun).toMatchObject({ state: "done", deleted: true });
   });
 });
