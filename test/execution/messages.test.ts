@@ -1,7 +1,7 @@
 import { setTimeout as pause } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
-import { message, task } from "watchbill";
+import { ANY, message, task } from "watchbill";
 import { z } from "zod";
 import {
   connectClient,
@@ -87,6 +87,14 @@ onBothStores((kind) => {
     await untilState(node, id, "suspended");
     await node.enqueue(teller, id);
     expect(await node.result(id, { timeout: "20s" })).toBe(5);
+  });
+
+  test("`get` names the message, or the space and pattern, that a task waits for", async () => {
+    const reader = task("reader", (_, run) => run.waitFor("it", ["paid", new Date(0), ANY], { space: "desk" }));
+    const { node } = await nodeOnNewStore(kind, { tasks: [once, reader] });
+    const awaited = async (of) => (await untilState(node, (await node.enqueue(of)).id, "suspended")).waitingFor;
+    expect(await awaited(once)).toEqual({ message: "number" });
+    expect(await awaited(reader)).toEqual({ space: "desk", pattern: ["paid", new Date(0), ANY] });
   });
 
   test("the store wakes a receiver whichever commits first, fences its reads, and bounds its mailbox", async () => {
