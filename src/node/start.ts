@@ -2,7 +2,6 @@ import { explainMissingRequire } from "../base/bundled.js";
 import { defaultLogger, type Logger, loggerFrom, silentLogger } from "../base/logger.js";
 import { invalidOption } from "../base/options.js";
 import { httpSettings } from "../http/options.js";
-import { chooseSqliteLibrary } from "../store/open.js";
 import { locateStore, usesDefaultFile } from "../store/settings/options.js";
 import { isPostgresUrl, redact } from "../store/settings/url.js";
 import { RunningNode } from "./running-node.js";
@@ -27,8 +26,6 @@ export async function startNode(options: StartOptions, beatFd?: number): Promise
     throw invalidOption("directStore", redact(direct), "a postgres:// URL of the same database as `store`");
   }
   if (usesDefaultFile(options.store)) logDefaultFile(loggers.logger, location);
-  // The heartbeat thread inherits the choice. In a bundle it could otherwise choose another, and corrupt the file.
-  if (!isPostgresUrl(location)) await chooseSqliteLibrary();
   const relay = typeof password === "function" ? servePassword(password, REAL.clock) : undefined;
   const threadData = {
     store: { ...settings, location: direct ?? location, password: typeof password === "string" ? password : undefined },

@@ -9,7 +9,6 @@ import { isPostgresUrl } from "./settings/url.js";
 import { IN_MEMORY } from "./drivers/sqlite/file.js";
 import { SqliteDatabase } from "./drivers/sqlite/database.js";
 
-export { loadDriver as chooseSqliteLibrary } from "./drivers/sqlite/driver.js";
 export { unsetDatabase } from "./drivers/unset.js";
 
 export interface OpenOptions extends StoreSettings {

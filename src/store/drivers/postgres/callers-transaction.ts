@@ -87,8 +87,8 @@ async function refuseAutocommit(execute: Execute): Promise<void> {
   try {
     await execute(REQUIRE_TRANSACTION, []);
   } catch (cause) {
-    const { code, message = "" } = cause as NodeJS.ErrnoException;
-    if (code !== "25P01" && !message.includes("transaction blocks")) throw cause;
+    const { code, message } = cause as NodeJS.ErrnoException;
+    if (code !== "25P01" && !String(message).includes("transaction blocks")) throw cause;
     throw new WatchbillError("INVALID_OPTION", {
       message: "The function given to `fromQuery` runs its statements outside a transaction. Nothing was written.",
       remedy: "Run them on the transaction's own handle, and not on the pool.",
