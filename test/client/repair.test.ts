@@ -118,9 +118,8 @@ onBothStores((kind) => {
 
     const [first] = await claim("node");
     const value = JSON.stringify("x".repeat(1_000_000));
-    void (await store.recordSteps(
-      ["f", "e", "d", "c", "b", "a"].map((name, position) => stepRecord(first, name, { position, value })),
-    ));
+    for (const [position, name] of ["f", "e", "d", "c", "b", "a"].entries())
+      await store.recordStepAlone(stepRecord(first, name, { position, value }));
     const page = await client.steps("t");
     const next = await client.steps("t", { cursor: page.cursor, limit: 1 });
     const last = await client.steps("t", { cursor: next.cursor });
@@ -132,7 +131,7 @@ onBothStores((kind) => {
     await store.finish([{ task: first, kind: "done", result: "1" }]);
     await store.retry(["t"], 3, repair);
     const [second] = await claim("node");
-    void (await store.recordSteps([stepRecord(second, "e", { position: 1 })]));
+    await store.recordStepAlone(stepRecord(second, "e", { position: 1 }));
     await store.finish([{ task: second, kind: "done", result: "2" }]);
     expect((await store.retry(["t"], 3, repair)).changed).toBe(1);
     expect([(await client.get("t"))?.result, (await client.steps("t")).steps.length]).toEqual([2, 2]);
