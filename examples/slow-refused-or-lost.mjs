@@ -48,7 +48,7 @@ async function runClient() {
     return till;
   }
   const pay = (name, payment, timeout = "5s") =>
-    cluster.ask(name, "pay", payment, { timeout }).catch(({ code }) => code);
+    cluster.ask(name, "pay", payment, { timeout }).then(String, ({ code }) => String(code));
   const [first, second] = await Promise.all([startTill("first"), startTill("second")]);
 
   console.log("Slow: the till takes longer than the client waits.");

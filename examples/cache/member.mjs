@@ -8,7 +8,7 @@ const { NAME: name, SECRET: secret, SEED: seed, DATABASE: database } = process.e
 const cluster = await joinCluster({ name, secret, bind: "127.0.0.1:0", seeds: seed ? [seed] : [], size: 5 });
 
 async function readDatabase(key) {
-  await appendFile(join(database, "reads.log"), `${key} ${name}\n`);
+  await appendFile(join(database, "reads.log"), `${key}\n`);
   return readFile(join(database, key), "utf8");
 }
 
@@ -52,7 +52,13 @@ async function put(key, value) {
 cluster.whileLeader(({ term }) => process.send({ leader: name, term }));
 
 // The rest lets ../cache.mjs drive this process.
-const commands = { get, put, countOwners: () => cluster.owners("any key", 10).length };
-process.on("message", async ({ command, args }) => process.send({ result: await commands[command](...args) }));
+const commands = {
+  get,
+  put,
+  ownersOf: (keys) => keys.map((key) => cluster.owners(key)[0].name),
+  countOwners: () => cluster.owners("any key", 10).length,
+};
+const obey = async ({ command, args }) => process.send({ result: await commands[command](...args) });
+process.on("message", (message) => void obey(message));
 process.on("disconnect", () => void cluster.leave());
 process.send({ result: cluster.address });

@@ -156,7 +156,9 @@ test("a blocked main thread has a bounded queue of requests, and those beyond it
   const sim = await formed(2);
   const { cluster, hostPort, mainThread } = threads(sim);
   let runs = 0;
-  cluster.handle("run", () => void runs++);
+  cluster.handle("run", () => {
+    runs++;
+  });
   serveCluster(sim.member(0).host, hostPort);
   mainThread.pause();
   const ask = () =>
