@@ -6,7 +6,7 @@ import {
   type FunctionChild,
   type SupervisorOptions,
   supervisor,
-} from "../../src/supervision/index.js";
+} from "watchbill/supervision";
 
 /**
  * Function children on simulated time. A test makes them crash, finish or become ready, and they log starts and stops.

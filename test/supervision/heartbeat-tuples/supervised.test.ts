@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
 import type { Clock } from "../../../src/base/clock.js";
-import { type HeartbeatTuple, type SupervisedOptions, supervised } from "../../../src/supervision/index.js";
+import { type HeartbeatTuple, type SupervisedOptions, supervised } from "watchbill/supervision";
 import { ScriptedChildren } from "../scripted-children.js";
 
 afterEach(() => vi.restoreAllMocks());

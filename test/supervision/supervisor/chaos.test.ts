@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { sleep } from "../../../src/base/clock.js";
 import { SimulatedClock } from "../../../src/base/simulated-clock.js";
-import { type ChildContext, type Restart, supervisor } from "../../../src/supervision/index.js";
+import { type ChildContext, type Restart, supervisor } from "watchbill/supervision";
 
 const delayMs = fc.constantFrom(0, 10, 300);
 const childShape = fc.record({

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import type { Restart, Strategy } from "../../../src/supervision/index.js";
+import type { Restart, Strategy } from "watchbill/supervision";
 import { ScriptedChildren } from "../scripted-children.js";
 
 interface Trace {

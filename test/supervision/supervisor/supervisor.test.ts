@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { sleep } from "../../../src/base/clock.js";
-import { type Child, type SupervisorOptions, supervisor } from "../../../src/supervision/index.js";
+import { type Child, type SupervisorOptions, supervisor } from "watchbill/supervision";
 import { ScriptedChildren } from "../scripted-children.js";
 
 afterEach(() => vi.restoreAllMocks());
