@@ -1,5 +1,6 @@
 import { invalidOption } from "../base/options.js";
 import { ADAPTED, type AdaptedTransaction } from "../store/database.js";
+import { isSqliteDatabase } from "../store/driver-connection.js";
 import type { Transaction } from "../definitions/transaction.js";
 
 interface CompiledQuery {
@@ -103,19 +104,23 @@ interface PgClient {
 
 interface SqliteDatabase {
   prepare(text: string): {
-    readonly reader: boolean;
-    all(values: readonly unknown[]): unknown[];
-    run(values: readonly unknown[]): { changes: number; lastInsertRowid: number | bigint };
+    readonly reader?: boolean;
+    readonly columnNames?: string[];
+    columns(): unknown[];
+    all(...values: unknown[]): object[];
+    run(...values: unknown[]): { changes: number; lastInsertRowid: number | bigint };
   };
 }
 
 async function execute(client: unknown, { sql, parameters }: CompiledQuery): Promise<object> {
-  if ("query" in (client as object)) {
+  if (!isSqliteDatabase(client)) {
     const { rows, rowCount } = await (client as PgClient).query(sql, parameters);
     return { rows, numAffectedRows: BigInt(rowCount ?? 0) };
   }
   const statement = (client as SqliteDatabase).prepare(sql);
-  if (statement.reader) return { rows: statement.all(parameters) };
-  const { changes, lastInsertRowid } = statement.run(parameters);
+  // node:sqlite has no `reader`, and Bun only in recent versions.
+  const hasRows = statement.reader ?? (statement.columnNames ?? statement.columns()).length > 0;
+  if (hasRows) return { rows: statement.all(...parameters).map((row) => ({ ...row })) };
+  const { changes, lastInsertRowid } = statement.run(...parameters);
   return { rows: [], numAffectedRows: BigInt(changes), insertId: BigInt(lastInsertRowid) };
 }

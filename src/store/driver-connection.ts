@@ -13,3 +13,8 @@ interface SqliteDatabase {
 
 /** One connection of the store's own driver. */
 export type DriverConnection = PgClient | SqliteDatabase;
+
+/** Whether `tx` is a SQLite library's own database. Its transactions cannot await, so a write must end or throw before it returns. */
+export function isSqliteDatabase(tx: unknown): boolean {
+  return typeof tx === "object" && tx !== null && "prepare" in tx && ("inTransaction" in tx || "isTransaction" in tx);
+}

@@ -8,6 +8,7 @@ import pg from "pg";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { ANY, task } from "watchbill";
 import { fromDrizzle, fromKysely, fromQuery, kyselyIn } from "watchbill/orm";
+import { hasBetterSqlite } from "../support/better-sqlite3.js";
 import { connectClient, startNode } from "../support/nodes.js";
 import { newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
@@ -102,7 +103,8 @@ onBothStores((kind) => {
     expect((await outcome()).users).toEqual(["try 2"]);
   });
 
-  test("Drizzle works inside `run.transaction`", async () => {
+  // Drizzle's better-sqlite3 driver cannot use a `tx.client` of node:sqlite.
+  test.skipIf(kind === "sqlite" && !hasBetterSqlite)("Drizzle works inside `run.transaction`", async () => {
     const { store, outcome } = await setUp(kind);
     const users = kind === "sqlite" ? sqliteUsers : postgresUsers;
     const record = task("record", { backoff }, (_, run) =>

@@ -5,7 +5,7 @@ import knex from "knex";
 import postgres from "postgres";
 import { DataSource } from "typeorm";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { ANY, task } from "watchbill";
+import { ANY, message, task } from "watchbill";
 import { fromPrisma, fromQuery } from "watchbill/orm";
 import { connectClient, startNode, times } from "../support/nodes.js";
 import { newStore, type StoreKind, type TestStore } from "../support/stores.js";
@@ -134,13 +134,37 @@ for (const [name, library] of Object.entries(LIBRARIES)) {
       expect(await client.space().readAll(["signed up", ANY])).toEqual([["signed up", "kept"]]);
     });
 
+    test("commits and rolls back messages and schedules", async () => {
+      const { store, client, transact } = await setUp(kind, library);
+      const note = message<string>("note");
+      const reader = task("reader", (_, run) => run.receive("read", note));
+      const { id } = await client.enqueue(reader);
+      const write = (name) =>
+        transact(name, async (tx) => {
+          await client.send(id, note, name, { tx, id: "once" });
+          expect((await client.send(id, note, name, { tx, id: "once" })).created).toBe(false);
+          for (const each of [name, "deleted"])
+            await client.schedules.set(each, echo, { cron: "0 0 1 1 *", input: name, tags: [name], tx });
+          expect(await client.schedules.delete("deleted", { tx })).toBe(true);
+          await client.schedules.pause(name, { tx });
+          expect((await client.schedules.trigger(name, { tx })).created).toBe(true);
+          if (name === "undone") throw new Error("changed our mind");
+        });
+      await expect(write("undone")).rejects.toThrow("changed our mind");
+      await write("kept");
+      expect((await client.schedules.list()).schedules).toMatchObject([{ id: "kept", tags: ["kept"] }]);
+      expect((await client.list({ name: echo })).tasks).toMatchObject([{ input: "kept" }]);
+      await startNode(store, { tasks: [reader] });
+      expect(await client.result(id)).toBe("kept");
+    });
+
     test("carries batches, keys, times and awkward values unchanged", async () => {
       const { store, client, transact } = await setUp(kind, library);
       const at = new Date("2100-01-01");
       await transact("ada", async (tx) => {
         const items = AWKWARD.map((input, index) => ({ input, id: `many ${index}`, ...(index % 2 && { delay: 1 }) }));
         await client.enqueueMany(keyed, items, { tx });
-        await client.enqueue(echo, AWKWARD, { tx, id: AWKWARD[0] as string, priority: -3 });
+        await client.enqueue(echo, AWKWARD, { tx, id: AWKWARD[0] as string, priority: -3, tags: ["a,b", "NULL"] });
         await client.enqueue(echo, "first", { tx, at, coalesce: "one" });
         await client.enqueue(echo, "second", { tx, at, coalesce: "one" });
         await client.enqueueMany(
@@ -152,6 +176,7 @@ for (const [name, library] of Object.entries(LIBRARIES)) {
       expect((await client.list({ state: "scheduled", name: echo })).tasks).toMatchObject([
         { input: "second", runAt: at },
       ]);
+      expect((await client.list({ tag: "a,b" })).tasks).toMatchObject([{ id: AWKWARD[0] }]);
       expect((await client.counts({ name: "bulk" })).waiting).toBe(6000);
       await startNode(store, { tasks: [echo, keyed] });
       expect(await Promise.all(AWKWARD.map((_, index) => client.result(`many ${index}`)))).toEqual(AWKWARD);

@@ -59,7 +59,7 @@ export function lend<Handle extends object>(
       if (typeof member !== "function" || property === "constructor") return member;
       return (...args: unknown[]) => {
         if (!isOpen()) throw transactionClosed();
-        if (property === "query" || property === "prepare" || property === "exec") {
+        if (property === "query" || property === "prepare" || property === "exec" || property === "run") {
           const text = typeof args[0] === "string" ? args[0] : (args[0] as { text?: string } | undefined)?.text;
           refuseTransactionControl(text ?? "");
         }

@@ -53,7 +53,9 @@ export class CallersTransactions {
     if (known) return known;
     const execute = adapterOf(tx) ?? executorOfClient(tx as ClientBase);
     const [theirs] = (await execute(IDENTIFY, []).catch((error) => {
-      throw /^(SQLITE|ER)_/.test(error?.code) ? this.#otherDatabase("a database that is not PostgreSQL") : error;
+      throw /^(SQLITE|ERR_SQLITE|ER)_/.test(error?.code)
+        ? this.#otherDatabase("a database that is not PostgreSQL")
+        : error;
     })) as Identity[];
     // Our own reading may be from before a restart or a failover.
     if (theirs?.id !== this.#storeId || !theirs) this.#storeId = (await this.#identifyStore()).id;
