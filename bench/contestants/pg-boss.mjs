@@ -1,7 +1,5 @@
-import PgBoss from "pg-boss";
-import { range } from "../harness/numbers.mjs";
+import { PgBoss } from "pg-boss";
 import { countRows, hasRows, ledgerInsert } from "../harness/tables.mjs";
-import { sleep } from "../harness/time.mjs";
 
 async function open({ location }, options) {
   const boss = new PgBoss({ connectionString: location, ...options });
@@ -9,30 +7,26 @@ async function open({ location }, options) {
   return boss.start();
 }
 
-export async function openProducer(store, { boss: options, queue }) {
+export async function openProducer(store, { boss: options, queue, keys }) {
   const boss = await open(store, { ...options, supervise: false });
   await boss.createQueue("job", queue);
+  const toJob = (data) => ({ data, ...(keys && { group: { id: `key ${data.n % keys}` } }) });
   return {
     add: (input) => boss.send("job", input),
-    addMany: (inputs) => boss.insert(inputs.map((data) => ({ name: "job", data }))),
+    addMany: (inputs) => boss.insert("job", inputs.map(toJob)),
   };
 }
 
-/** It has no setting for concurrency: each call of `work` is one polling loop. */
-export async function startWorker(store, { boss: options, loops = 24, staggerMs = 0, polling }, { work, begin }) {
+export async function startWorker(store, { boss: options, worker }, { work, begin }) {
   const boss = await open(store, options);
-  const runJob = async ({ data: { n } }) => {
-    await begin(n);
-    if (work === "write") await boss.getDb().executeSql(ledgerInsert(n));
-  };
-  const runBatch = async (jobs) => {
+  const runBatch = async (jobs, transaction = boss.getDb()) => {
+    const runJob = async ({ data: { n } }) => {
+      await begin(n);
+      if (work === "write") await transaction.executeSql(ledgerInsert(n));
+    };
     await Promise.all(jobs.map(runJob));
   };
-  const startLoop = async (index) => {
-    await sleep(index * staggerMs);
-    await boss.work("job", { ...polling }, runBatch);
-  };
-  await Promise.all(range(loops).map(startLoop));
+  await boss.work("job", { localConcurrency: 24, ...worker }, runBatch);
 }
 
 export const countWaiting = (store) => countRows(store, "pgboss.job where name = 'job' and state = 'created'");

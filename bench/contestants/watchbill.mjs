@@ -3,6 +3,7 @@ import { countRows, hasRows } from "../harness/tables.mjs";
 
 const WORK = {
   noop() {},
+  keyed() {},
   write: (n, run) => run.write("record", sql`insert into ledger values (${n})`),
   transaction: (n, run) => run.transaction("record", (tx) => tx.sql`insert into ledger values (${n})`),
   async steps(n, run) {
@@ -12,8 +13,13 @@ const WORK = {
   },
 };
 
-export async function openProducer({ location }, { task: options = {} }) {
-  const job = task("job", options);
+const optionsOf = ({ task: options, keys }) => ({
+  ...options,
+  ...(keys && { key: ({ n }) => `key ${n % keys}`, concurrencyPerKey: 1 }),
+});
+
+export async function openProducer({ location }, settings) {
+  const job = task("job", optionsOf(settings));
   const client = connect({ store: location });
   // A client connects, and makes the tables, when it is first used.
   await client.get("none");
@@ -27,8 +33,8 @@ export async function openProducer({ location }, { task: options = {} }) {
   };
 }
 
-export function startWorker({ location }, { task: options = {}, ...settings }, { work, begin }) {
-  const job = task("job", options, async ({ n }, run) => {
+export function startWorker({ location }, { task: options, keys, ...settings }, { work, begin }) {
+  const job = task("job", optionsOf({ task: options, keys }), async ({ n }, run) => {
     await begin(n);
     await WORK[work](n, run);
   });

@@ -64,17 +64,24 @@ export class Lab {
   }
 
   /** A process that can enqueue for `entry`'s contestant. It has made the contestant's tables. */
-  async producer(entry, { kind, location }) {
+  async producer(entry, store) {
     const producer = this.child("producer");
-    await producer.call("open", entry, { kind, location });
+    await producer.call("open", entry, await this.#addressOf(store, entry));
     return producer;
   }
 
   /** A process that has loaded `entry`'s contestant, and works once it is told to `start`. */
-  async worker(entry, { kind, location }) {
+  async worker(entry, store) {
     const worker = this.child("worker");
-    await worker.call("load", entry, { kind, location });
+    await worker.call("load", entry, await this.#addressOf(store, entry));
     return worker;
+  }
+
+  async #addressOf({ kind, location }, { roundTripMs }) {
+    return {
+      kind,
+      location: roundTripMs ? await this.child("distance").call("start", location, roundTripMs) : location,
+    };
   }
 
   /** Ctrl-C may call this while it is under way. */

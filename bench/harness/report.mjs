@@ -1,7 +1,7 @@
 import { formatNumber, median } from "./numbers.mjs";
 
 /** What tells the cases of a section apart, and what the command line picks them by. */
-export const LABELS = ["work", "contestant", "store", "tuning", "variant", "signal"];
+export const LABELS = ["work", "contestant", "store", "tuning", "variant", "size", "signal"];
 
 export const labelsOf = (entry) => LABELS.flatMap((label) => entry[label] ?? []);
 

@@ -12,18 +12,23 @@ const localQueue = (size) => ({
   completeJobBatchDelay: 0,
   failJobBatchDelay: 0,
 });
-const batches = { loops: 8, polling: { batchSize: 5000, pollingIntervalSeconds: 0.5, priority: false } };
+const batches = (worker) => ({
+  boss: { useListenNotify: true },
+  queue: { notify: true },
+  worker: { localConcurrency: 4, batchSize: 1000, burstWhenBatchFull: true, ...worker },
+});
+const keys = { keys: 1000 };
 const fastQueue = { queue: { minPollingIntervalMs: 10, workerConcurrency: 500 } };
 
 // Each backlog lasts a few seconds. What is claimed before the first handler call is not on the clock, so a setting
 // that claims thousands at once gets 200,000.
 export const cases = [
-  ["noop", "watchbill", "postgres", "defaults", 100_000],
+  ["noop", "watchbill", "postgres", "defaults", 200_000],
   ["noop", "graphile-worker", "postgres", "defaults", 8000],
   ["noop", "watchbill", "postgres", "tuned", 200_000, slots],
   ["noop", "graphile-worker", "postgres", "tuned", 200_000, localQueue(2000)],
   ["noop", "pg-boss", "postgres", "defaults", 96],
-  ["noop", "pg-boss", "postgres", "tuned", 200_000, batches],
+  ["noop", "pg-boss", "postgres", "tuned", 200_000, batches()],
   ["noop", "bullmq", "postgres", "defaults", 4000],
   ["noop", "bullmq", "redis", "defaults", 30_000],
   ["noop", "bullmq", "redis", "tuned", 30_000, { concurrency: 200 }],
@@ -33,12 +38,16 @@ export const cases = [
   ["write", "watchbill", "postgres", "defaults", 20_000],
   ["write", "watchbill", "postgres", "tuned", 50_000, slots],
   ["write", "graphile-worker", "postgres", "tuned", 30_000, localQueue(500)],
+  ["write", "pg-boss", "postgres", "tuned", 20_000, batches({ batchSize: 250, transactional: true })],
+  ["keyed", "watchbill", "postgres", "defaults", 50_000, keys],
+  ["keyed", "pg-boss", "postgres", "tuned", 50_000, { ...keys, ...batches({ batchSize: 250, groupConcurrency: 1 }) }],
   ["transaction", "watchbill", "postgres", "defaults", 20_000],
   ["transaction", "bare-loop", "postgres", "defaults", 20_000],
   ["steps", "watchbill", "postgres", "defaults", 10_000],
   ["steps", "watchbill", "postgres", "tuned", 30_000, slots],
   ["steps", "dbos", "postgres", "defaults", 1000],
   ["steps", "dbos", "postgres", "tuned", 1000, fastQueue],
+  ["steps", "openworkflow", "postgres", "tuned", 1000, { concurrency: 200 }],
 ].map(([work, contestant, store, tuning, jobs, settings]) => ({ work, contestant, store, tuning, jobs, settings }));
 
 export const columns = {
@@ -53,9 +62,9 @@ export async function measure(entry, lab) {
   const { contestant, work, settings } = entry;
   const jobs = lab.scaled(entry.jobs);
   const { hasUnfinished } = await loadContestant(contestant);
-  const fixture = JSON.stringify([contestant, jobs, settings.queue]);
+  const fixture = JSON.stringify([contestant, jobs, settings.queue, settings.keys]);
   const store = await lab.copyOf(fixture, entry.store, async (empty, loading) => {
-    await (await loading.producer(entry, empty)).call("fill", jobs);
+    await (await loading.producer({ ...entry, roundTripMs: 0 }, empty)).call("fill", jobs);
     await createLedger(empty);
   });
   const worker = await lab.worker(entry, store);
@@ -89,23 +98,13 @@ export function targets(lookUp) {
   const rate = (labels) => lookUp("rate", ...labels.split(" "));
   return [
     [
-      "PostgreSQL drain: our defaults / graphile-worker's",
+      "PostgreSQL drain: our defaults / graphile-worker tuned",
       "noop watchbill postgres defaults",
-      "noop graphile-worker defaults",
-      5,
-    ],
-    [
-      "PostgreSQL drain: ours tuned / graphile-worker tuned",
-      "noop watchbill postgres tuned",
       "noop graphile-worker tuned",
-      1,
-    ],
-    [
-      "One insert: run.write tuned / graphile-worker tuned",
-      "write watchbill tuned",
-      "write graphile-worker tuned",
       1.5,
     ],
+    ["1,000 keys: our defaults / pg-boss's groups", "keyed watchbill", "keyed pg-boss", 1],
+    ["One insert: run.write, our defaults / pg-boss's batches", "write watchbill defaults", "write pg-boss", 2],
     ["One insert: run.transaction / the bare loop", "transaction watchbill", "transaction bare-loop", 0.8],
     ["Three steps: ours tuned / DBOS tuned", "steps watchbill tuned", "steps dbos tuned", 20],
     ["SQLite drain: our defaults / plainjob's", "noop watchbill sqlite defaults", "noop plainjob defaults", 2.5],

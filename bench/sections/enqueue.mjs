@@ -41,5 +41,9 @@ export function targets(lookUp) {
   const peers = cases.filter(({ contestant, store }) => store === "postgres" && contestant !== "watchbill");
   const best = Math.max(...peers.map(({ contestant, store, tuning }) => lookUp("singles", contestant, store, tuning)));
   const value = lookUp("singles", "watchbill", "postgres") / best;
-  return [{ name: "Single enqueues on PostgreSQL: ours / the best peer's", value, atLeast: 10 }];
+  const bulk = lookUp("bulk", "watchbill", "postgres") / lookUp("bulk", "graphile-worker", "defaults");
+  return [
+    { name: "Single enqueues on PostgreSQL: ours / the best peer's", value, atLeast: 10 },
+    { name: "Bulk enqueues on PostgreSQL: ours / graphile-worker's", value: bulk, atLeast: 1 },
+  ];
 }

@@ -1,5 +1,6 @@
 export const GROUPS = {
-  speed: ["drain", "enqueue", "latency"],
+  speed: ["drain", "enqueue", "latency", "distance"],
+  features: ["features"],
   growth: ["backlog", "workers", "statements", "startup"],
   parts: ["failover", "idle", "tuples", "keys"],
   // These take long but use little CPU.

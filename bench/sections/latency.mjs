@@ -11,7 +11,11 @@ export const cases = [
   ["graphile-worker", "postgres"],
   ["bullmq", "postgres"],
   ["pg-boss", "postgres", slowPoller],
-  ["pg-boss", "postgres", tuned({ staggerMs: 20, polling: { batchSize: 10, pollingIntervalSeconds: 0.5 } })],
+  [
+    "pg-boss",
+    "postgres",
+    tuned({ boss: { useListenNotify: true }, queue: { notify: true }, worker: { localConcurrency: 4 } }),
+  ],
   ["dbos", "postgres", slowPoller],
   ["dbos", "postgres", tuned({ queue: { minPollingIntervalMs: 1 } })],
   ["bullmq", "redis"],
@@ -31,5 +35,5 @@ export async function measure(entry, lab) {
 
 export function targets(lookUp) {
   const value = lookUp("p50Ms", "watchbill", "postgres") / lookUp("p50Ms", "graphile-worker");
-  return [{ name: "Enqueue to start on PostgreSQL, p50: ours / graphile-worker's", value, atMost: 1 }];
+  return [{ name: "Enqueue to start on PostgreSQL, p50: ours / graphile-worker's", value, atMost: 0.8 }];
 }

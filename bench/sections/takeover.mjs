@@ -27,9 +27,9 @@ export const cases = [
     "tuned",
     {
       settings: {
-        boss: { maintenanceIntervalSeconds: 1 },
+        boss: { superviseIntervalSeconds: 1, monitorIntervalSeconds: 1 },
         queue: { expireInSeconds: 2 },
-        polling: { pollingIntervalSeconds: 0.5 },
+        worker: { pollingIntervalSeconds: 0.5 },
       },
     },
   ],
