@@ -5,6 +5,7 @@ import type { StoreAccess } from "../store/access.js";
 import { type CountRow, type ListCursor, TASK_STATES, TASK_VALUES } from "../store/contract.js";
 import { changeTasks, createBulkActions } from "./bulk.js";
 import { FILTERS, nameOf, toStoreFilter } from "./filters.js";
+import { createLimitControls } from "./limits.js";
 import { createMessaging } from "./messaging.js";
 import type { Producer } from "./producer.js";
 import { createRepairs } from "./repair.js";
@@ -75,6 +76,7 @@ export function createClient(access: StoreAccess, producer: Producer, owner?: ()
     pause: (task, options) => setPaused("pause", task, options),
     resume: (task, options) => setPaused("resume", task, options),
     ...createMessaging(access),
+    ...createLimitControls(access),
     schedules: createSchedules(access, producer),
     space: spaceFactory(access, owner) as Client["space"],
     stop: () => access.stop(),

@@ -38,7 +38,7 @@ export interface TaskSummary<Input = unknown, Output = unknown> {
 
 export interface TaskInfo extends TaskSummary {
   readonly blockedBy: Obstacle | undefined;
-  /** The message, or the space and pattern, that `blockedBy` refers to. */
+  /** The message, the space and pattern, or the shared limit that `blockedBy` refers to. */
   readonly waitingFor: Awaiting | undefined;
   /** Oldest first. It covers the last 50 claims. */
   readonly history: HistoryEntry[];

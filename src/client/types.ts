@@ -2,6 +2,7 @@ import type { Duration } from "../base/duration.js";
 import type { Space } from "../space/space.js";
 import type { Tuple } from "../definitions/tuple.js";
 import type { Enqueued, TaskState } from "../store/contract.js";
+import type { LimitControls } from "./limits.js";
 import type { Messaging } from "./messaging.js";
 import type { Schedules } from "./schedules/schedules.js";
 import type { StepInfo, TaskInfo, TaskSummary } from "./task-info.js";
@@ -77,7 +78,7 @@ export interface ResultOptions {
   signal?: AbortSignal;
 }
 
-export interface Client extends Messaging {
+export interface Client extends LimitControls, Messaging {
   /** Schedules that are set while the program runs, such as one for each customer. */
   readonly schedules: Schedules;
   /**

@@ -37,6 +37,10 @@ export const OBSTACLES: Readonly<Record<Obstacle, string>> = {
   "key-concurrency": "its key is as busy as `concurrencyPerKey` allows",
   throttle: "its `throttle` is used up for now",
   "key-throttle": "its key's `throttlePerKey` is used up for now",
+  "limit-concurrency": "as many tasks are running as its shared `limit` allows",
+  "limit-throttle": "the throttle of its shared `limit` is used up for now",
+  "task-slots": "every node runs as many of its name as its `slots` allow",
+  batch: "it waits for its batch to fill",
   suspect: "it was on nodes that crashed, and a node runs one such task at a time",
   slots: "it waits for a free slot",
 };

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { positiveMs, toMs } from "../base/duration.js";
 import {
@@ -12,11 +13,13 @@ import {
 import { decodeValue } from "../base/values.js";
 import type { Backoff } from "../resilience/backoff.js";
 import type { Level } from "../resilience/degradation.js";
-import { DEFAULTS, type Declaration, type Limits, onDeadName, type Throttle } from "../store/contract.js";
+import { DEFAULTS, type Declaration, type Limits, onDeadName } from "../store/contract.js";
+import type { BatchHandler } from "./batch-run.js";
+import { toCount, toSharedLimit, toThrottle } from "./limit.js";
 import { taskBackoff } from "./retry-delay.js";
 import type { Handler } from "./run.js";
 import { checkTags } from "./tags.js";
-import type { CronOptions, Rate, TaskOptions } from "./task-options.js";
+import type { CronOptions, TaskOptions } from "./task-options.js";
 import type { TaskRef } from "./task-ref.js";
 import { schemaOption, validate } from "./validate.js";
 
@@ -26,6 +29,8 @@ export const DEFINITION = Symbol.for("watchbill.task");
 export interface TaskDefinition {
   readonly name: string;
   readonly handler: Handler<unknown, unknown> | undefined;
+  /** What a task from `batch()` has in place of `handler`. */
+  readonly batchHandler: BatchHandler<unknown, unknown> | undefined;
   readonly input: StandardSchemaV1 | undefined;
   readonly output: StandardSchemaV1 | undefined;
   readonly retries: number;
@@ -39,7 +44,8 @@ export interface TaskDefinition {
   readonly keepDeadMs: number;
   readonly key: ((input: unknown) => string) | undefined;
   readonly tags: ((input: unknown) => readonly string[]) | undefined;
-  /** Undefined unless the task has a key or a limit, so that other tasks take the cheaper claim. */
+  readonly slots: number | undefined;
+  /** Undefined unless the task has a key, a limit or batches, so that other tasks take the cheaper claim. */
   readonly limits: Limits | undefined;
   readonly cron: Required<CronOptions> | undefined;
   readonly shedAt: Level;
@@ -48,7 +54,7 @@ export interface TaskDefinition {
 
 type DefinitionOptions = TaskOptions & { input?: unknown; output?: unknown };
 
-const OPTIONS: OptionRules<DefinitionOptions> = {
+export const TASK_OPTIONS: OptionRules<DefinitionOptions> = {
   input: "value",
   output: "value",
   retries: "value",
@@ -57,6 +63,8 @@ const OPTIONS: OptionRules<DefinitionOptions> = {
   maxWaiting: "value",
   keep: "value",
   version: "value",
+  slots: "value",
+  limit: "value",
   concurrency: "value",
   throttle: "value",
   key: "function",
@@ -70,7 +78,7 @@ const OPTIONS: OptionRules<DefinitionOptions> = {
 
 export function makeDefinition(name: string, options: DefinitionOptions): TaskDefinition {
   label("name", name);
-  checkOptions(`Task ${JSON.stringify(name)}`, options, OPTIONS);
+  checkOptions(`Task ${JSON.stringify(name)}`, options, TASK_OPTIONS);
   const { keep = {}, key, tags, onDead } = options;
   checkOptions("keep", keep, { done: "value", dead: "value" });
   if (key !== undefined) callable("key", key);
@@ -79,6 +87,7 @@ export function makeDefinition(name: string, options: DefinitionOptions): TaskDe
   return {
     name,
     handler: undefined,
+    batchHandler: undefined,
     input: schemaOption("input", options.input),
     output: schemaOption("output", options.output),
     retries: wholeNumber("retries", options.retries ?? 10, 0),
@@ -86,20 +95,17 @@ export function makeDefinition(name: string, options: DefinitionOptions): TaskDe
     timeoutMs: positiveMs(options.timeout ?? "1h", "timeout"),
     hasOwnTimeout: options.timeout !== undefined,
     version: wholeNumber("version", options.version ?? 1, 0),
-    maxWaiting: count("maxWaiting", options.maxWaiting),
+    maxWaiting: toCount("maxWaiting", options.maxWaiting),
     keepDoneMs: Math.ceil(toMs(keep.done ?? DEFAULTS.keepDoneMs, "keep.done")),
     keepDeadMs: Math.ceil(toMs(keep.dead ?? DEFAULTS.keepDeadMs, "keep.dead")),
     key,
     tags,
+    slots: toCount("slots", options.slots),
     limits: limits(options),
     cron: cron(options.cron),
     shedAt: choice("shedAt", options.shedAt ?? "maintenance", ["partial", "minimal", "maintenance"]),
     onDead,
   };
-}
-
-function count(option: string, value: number | undefined): number | undefined {
-  return value === undefined ? undefined : wholeNumber(option, value, 1);
 }
 
 function limits(options: TaskOptions): Limits | undefined {
@@ -109,18 +115,13 @@ function limits(options: TaskOptions): Limits | undefined {
       throw invalidOption("key", undefined, `a function, because \`${option}\` is set`);
   }
   const set = {
-    concurrency: count("concurrency", options.concurrency),
-    concurrencyPerKey: count("concurrencyPerKey", options.concurrencyPerKey),
-    throttle: throttle("throttle", options.throttle),
-    throttlePerKey: throttle("throttlePerKey", options.throttlePerKey),
+    concurrency: toCount("concurrency", options.concurrency),
+    concurrencyPerKey: toCount("concurrencyPerKey", options.concurrencyPerKey),
+    throttle: toThrottle("throttle", options.throttle),
+    throttlePerKey: toThrottle("throttlePerKey", options.throttlePerKey),
+    shared: toSharedLimit(options.limit),
   };
-  return keyed || set.concurrency || set.throttle ? { keyed, ...set } : undefined;
-}
-
-function throttle(option: string, rate: Rate | undefined): Throttle | undefined {
-  if (rate === undefined) return undefined;
-  checkOptions(option, rate, { max: "value", per: "value" });
-  return { max: wholeNumber(`${option}.max`, rate.max, 1), perMs: Math.ceil(positiveMs(rate.per, `${option}.per`)) };
+  return keyed || set.concurrency || set.throttle || set.shared ? { keyed, ...set } : undefined;
 }
 
 function cron(given: TaskOptions["cron"]): TaskDefinition["cron"] {
@@ -170,7 +171,7 @@ export function servedDefinitions(tasks: readonly TaskRef[]): Map<string, TaskDe
   if (!Array.isArray(tasks)) throw invalidOption("tasks", tasks, "an array of what `task()` returned");
   const definitions = new Map<string, TaskDefinition>();
   for (const definition of [...new Set(tasks)].map(definitionOf).flatMap(withOnDead)) {
-    if (!definition.handler)
+    if (!definition.handler && !definition.batchHandler)
       throw invalidOption(
         "tasks",
         definition.name,
@@ -179,7 +180,16 @@ export function servedDefinitions(tasks: readonly TaskRef[]): Map<string, TaskDe
     if (definitions.has(definition.name)) throw invalidOption("tasks", definition.name, "each task a name of its own");
     definitions.set(definition.name, definition);
   }
+  checkSharedLimits([...definitions.values()]);
   return definitions;
+}
+
+/** Two limits of one name would count together, and each be broken by the other's tasks. */
+function checkSharedLimits(definitions: readonly TaskDefinition[]): void {
+  const shared = definitions.flatMap(({ limits }) => limits?.shared ?? []);
+  const lastOfName = new Map(shared.map((each) => [each.name, each]));
+  const differing = shared.find((each) => !isDeepStrictEqual(each, lastOfName.get(each.name)));
+  if (differing) throw invalidOption("limit", differing.name, "all tasks that share a limit the same `limit()`");
 }
 
 function withOnDead(definition: TaskDefinition): TaskDefinition[] {

@@ -2,12 +2,8 @@ import type { Duration } from "../base/duration.js";
 import type { Backoff } from "../resilience/backoff.js";
 import type { Level } from "../resilience/degradation.js";
 import type { ErrorData } from "./error-data.js";
+import type { Limit, LimitOptions, Rate } from "./limit.js";
 import type { Run } from "./run.js";
-
-export interface Rate {
-  max: number;
-  per: Duration;
-}
 
 export interface CronOptions {
   pattern: string;
@@ -25,7 +21,7 @@ export interface DeadLetter<Input = unknown> {
   readonly error: ErrorData;
 }
 
-export interface TaskOptions<Parsed = unknown, Input = Parsed> {
+export interface TaskOptions<Parsed = unknown, Input = Parsed> extends LimitOptions {
   /** How many times each step, and the code between steps, is retried. Default: 10. */
   retries?: number;
   /** The delay before a retry. Default: 1 s, doubling up to 1 h, with up to half subtracted at random. */
@@ -38,10 +34,10 @@ export interface TaskOptions<Parsed = unknown, Input = Parsed> {
   keep?: { done?: Duration; dead?: Duration };
   /** Stored with each task when it is enqueued. A node claims only versions up to its own. Default: 1. */
   version?: number;
-  /** How many may run at once in the whole fleet. */
-  concurrency?: number;
-  /** How many may start in any window of time in the whole fleet. */
-  throttle?: Rate;
+  /** How many one node runs at once. The others wait in the store, and hold no slot. */
+  slots?: number;
+  /** A limit that this task shares with others, on top of its own. */
+  limit?: Limit;
   /** Tasks of one key start in enqueue order, and keys take turns. */
   key?: (input: Parsed) => string;
   concurrencyPerKey?: number;

@@ -7,6 +7,7 @@ import { ignore } from "../base/ignore.js";
 import { decodeValue, encodeValue } from "../base/values.js";
 import { type ClaimedTask, type Outcome, type StoredStep, type TaskState } from "../store/contract.js";
 import { streamHint } from "../store/hints.js";
+import type { BatchCall } from "./batch-call.js";
 import { DroppedSteps } from "./dropped-steps.js";
 import { retryDelayMs } from "../definitions/retry-delay.js";
 import { outcomeOfFailure, outcomeOfThrow } from "./failure-outcome.js";
@@ -14,6 +15,7 @@ import { Journal, type JournalHost, never } from "./journal.js";
 import { callWrapped } from "./middleware.js";
 import { checkNextInput, type NextInput, outcomeOfRound } from "./next-round.js";
 import { keyOf, type TaskDefinition } from "../definitions/definition.js";
+import { Parking } from "./parking.js";
 import { Progress } from "./progress.js";
 import { taskSuspended, lost, timedOut } from "../definitions/abort-reasons.js";
 import type { AttemptServices, PendingOutcome } from "./services.js";
@@ -30,6 +32,12 @@ import { validate } from "../definitions/validate.js";
 export interface AttemptListener {
   /** A step has a new outcome. */
   recorded(attempt: Attempt, step: StoredStep): void;
+  /** The handler does nothing but wait. True if its slot has been given to another task. */
+  park(attempt: Attempt): boolean;
+  /** Resolves when a parked attempt has a slot again, or has closed. */
+  unpark(attempt: Attempt): Promise<void>;
+  /** False while the node wants its tasks to leave. */
+  mayStay(): boolean;
   /** The attempt no longer needs its slot. */
   closed(attempt: Attempt): void;
   /** The store has answered, or there was nothing to tell it. `outcome` is set if the store accepted one. */
@@ -81,15 +89,19 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
   readonly task: ClaimedTask;
   readonly definition: TaskDefinition;
   readonly services: AttemptServices;
+  readonly batch: BatchCall<Attempt> | undefined;
   /** When the claim's reply came, and when the handler began and stopped, on the monotonic clock. */
   readonly claimedAt: number;
   startedAt: number | undefined;
   closedAt: number | undefined;
+  /** How much of that time it was parked, and held no slot. */
+  parkedMs = 0;
   readonly #listener: AttemptListener;
   #state: State = QUEUED;
   /** A lower bound on the store's clock minus the monotonic clock. */
   #storeOffsetMs: number;
   #context: AsyncResource | undefined;
+  #parking: Parking | undefined;
   // Each of these is made when first needed, because most tasks need none.
   #cancelToken: CancelToken | undefined;
   #journal: Journal | undefined;
@@ -107,10 +119,13 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     services: AttemptServices,
     listener: AttemptListener,
     now: number,
+    batch?: BatchCall<Attempt>,
   ) {
     this.task = task;
     this.definition = definition;
     this.services = services;
+    this.batch = batch;
+    batch?.add(this);
     this.claimedAt = now;
     this.#listener = listener;
     this.#storeOffsetMs = task.startedAt - now;
@@ -219,7 +234,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       if (input instanceof Promise) input = await input;
       // The key's function may have thrown when the key was first asked for. Asking again shows why.
       if (definition.key) keyOf(definition, input);
-      let result = await (isWrapped ? this.#callWrapped(input) : definition.handler?.(input, new RunView(this)));
+      let result = await (isWrapped ? this.#callWrapped(input) : this.#callHandler(input, new RunView(this)));
       if (!this.isOpen) return isWrapped ? undefined : this.#onLateHandler();
       if (this.#nextInput) return this.#endRound(await this.#nextInput);
       if (definition.output) result = await validate(definition.output, result, "result");
@@ -231,13 +246,17 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     }
   }
 
+  #callHandler(input: unknown, run: RunView): unknown {
+    return this.batch ? this.batch.join(this, input) : this.definition.handler?.(input, run);
+  }
+
   #callWrapped(input: unknown): Promise<unknown> {
     const call = { name: this.task.name, input, run: new RunView(this) };
     const end = (this.#wrapperEnd = deferred<unknown>());
     end.promise.catch(ignore);
     const handler = async (): Promise<unknown> => {
       try {
-        const result = await this.definition.handler?.(input, call.run);
+        const result = await this.#callHandler(input, call.run);
         if (this.#state.name === "aborted") this.#onLateHandler();
         return result;
       } finally {
@@ -324,8 +343,22 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       this.#close({ name: "ended", outcome: state.outcome });
     } else if (state.name === "running" && !this.#isKnownBusy) {
       const plan = this.journal.planSuspension();
-      if (plan) this.#suspend(plan, false);
+      if (plan && !this.#parking?.stays(plan, this.journal)) this.#suspend(plan, false);
     }
+  }
+
+  onOnlyWaiting(): void {
+    if (this.#state.name !== "running" || this.#isKnownBusy) return;
+    this.#parking ??= new Parking(this, {
+      park: () => this.#listener.park(this),
+      unpark: () => this.#listener.unpark(this),
+      mayStay: () => this.#listener.mayStay(),
+    });
+    this.#parking.park();
+  }
+
+  whenInSlot(): Promise<void> | undefined {
+    return this.#parking?.unpark();
   }
 
   /** Whether an earlier run was found awaiting a promise of its own at this point, so that this one keeps its slot. */
@@ -376,6 +409,10 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     this.closedAt = this.services.access.clock.now();
     this.#journal?.close();
     if (state.name === "aborted") this.#stream?.stop();
+    this.#parking?.stop();
+    const reason = state.name === "aborted" ? shield(state.reason) : undefined;
+    if (this.batch && reason && this.#context) this.#context.runInAsyncScope(() => this.batch?.leave(this, reason));
+    else this.batch?.leave(this, reason);
     this.#listener.closed(this);
     if (state.name === "aborted") {
       this.#wrapperEnd?.reject(shield(state.reason));

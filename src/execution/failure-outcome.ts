@@ -12,7 +12,9 @@ export function outcomeOfFailure(host: StepHost, error: unknown, step?: string):
   const kind = classifyFailure(error, host.storeNow());
   if (typeof kind === "object") return { task, kind: "postponed", delayMs: kind.postponeMs };
   const encoded = encodeValue(toErrorData(error, step), "error");
-  if (kind === "permanent" || task.failures >= definition.retries) return { task, kind: "dead", error: encoded };
+  // No task dies for an error that may be a neighbour's in its batch. It comes back in smaller batches, and at last alone.
+  const isLastTry = kind === "permanent" || task.failures >= definition.retries;
+  if (isLastTry && !host.batch?.sharesBlame) return { task, kind: "dead", error: encoded };
   return { task, kind: "failed", error: encoded, delayMs: host.backoffMs(task.failures + 1) };
 }
 

@@ -39,6 +39,10 @@ export interface JournalHost extends StepHost {
   onRecorded(step: StoredStep): boolean;
   /** No step is under way, and the handler has had every outcome so far. */
   onIdle(): void;
+  /** The handler awaits a wait, and no other kind of step is under way. */
+  onOnlyWaiting(): void;
+  /** Gives a promise if the attempt has given up its slot. None of the handler's code may run before it resolves. */
+  whenInSlot(): Promise<void> | undefined;
 }
 
 /** Stops a handler for good, and leaves it to the garbage collector. Throwing instead would run its `catch` blocks. */
@@ -54,6 +58,8 @@ export class Journal {
   readonly #host: JournalHost;
   readonly #order: ReplayOrder;
   readonly #active = new Set<StepCall>();
+  /** The waits that have begun, and have no outcome yet. */
+  readonly #waits = new Set<StepCall>();
   readonly #failed: StepCall[] = [];
   #blocked: BlockedSteps | undefined;
   /** The call that last began to take each pattern. */
@@ -68,6 +74,7 @@ export class Journal {
   #nextPosition: number;
   #state: "open" | "finishing" | "closed" = "open";
   #isReviewScheduled = false;
+  #isParkingScheduled = false;
 
   constructor(host: JournalHost, steps: Iterable<StoredStep>) {
     this.#host = host;
@@ -245,8 +252,12 @@ export class Journal {
       },
     };
 
-    if (isWait) this.#unsettled++;
+    if (isWait) this.#beginWait(call);
     try {
+      // The handler of a parked attempt goes on by itself only if it had a promise of its own.
+      const slot = !isWait && this.#host.whenInSlot();
+      if (slot) await slot;
+      if (slot && this.#state === "closed") await never();
       if (!isWait && this.#caughtUp) await this.#catchUp(this.#caughtUp.promise);
       while (!isFinal(step.stored)) {
         const next = await executor(step);
@@ -263,8 +274,29 @@ export class Journal {
       return step.stored;
     } finally {
       cancelTicket();
-      if (isWait) this.#unsettled--;
+      if (isWait) {
+        this.#waits.delete(call);
+        const slot = this.#host.whenInSlot();
+        if (slot) await slot;
+        this.#unsettled--;
+      }
     }
+  }
+
+  #beginWait(call: StepCall): void {
+    this.#unsettled++;
+    this.#waits.add(call);
+    if (this.#isParkingScheduled) return;
+    this.#isParkingScheduled = true;
+    // Deferred, so that the handler has run as far as it can.
+    this.#host.services.access.clock.defer(() => {
+      this.#isParkingScheduled = false;
+      // In a combinator, a wait may stand beside work of the handler's own.
+      const isPlainlyAwaited = ({ promise }: StepCall) => promise.isAwaited && promise.combinedBy.length === 0;
+      const isWaiting =
+        [...this.#waits].some(isPlainlyAwaited) && [...this.#active].every((each) => this.#waits.has(each));
+      if (isWaiting && this.#state === "open") this.#host.onOnlyWaiting();
+    });
   }
 
   async #catchUp(caughtUp: Promise<void>): Promise<void> {

@@ -28,7 +28,6 @@ export class PendingWaits {
   readonly #all = new Set<PendingWait>();
   /** Whether the handler has had an outcome since it began its latest wait, and so has dropped the losers of any race. */
   #hasDeliveredSinceAdd = false;
-  #isPolling = false;
   #isStopped = false;
   #writes = 0;
 
@@ -63,7 +62,6 @@ export class PendingWaits {
 
   /** Makes the next `advance` ask the store again. */
   expireChecks(): void {
-    this.#isPolling = true;
     for (const pending of this.#all) if (!pending.event) pending.checkedAt = undefined;
   }
 
@@ -72,36 +70,31 @@ export class PendingWaits {
     const waits = this.awaited;
     const startedAt = this.#host.storeNow();
     const unchecked = new Set(waits.filter(needsCheck));
-    // A check that may record needs a write transaction. Polls mostly find nothing, so they only read.
-    const mayRecord = waits.length === 1 && !this.#isPolling;
-    const checking = this.#check([...unchecked], mayRecord);
-    await (mayRecord ? this.#whileWriting(checking) : checking);
+    await this.#check([...unchecked]);
     const [earliest] = this.#candidates(startedAt);
     if (!earliest) return;
     // An older check may have missed an event that came before this one.
     const isOutdated = (pending: PendingWait): boolean =>
       !pending.event && !unchecked.has(pending) && (pending.checkedAt ?? Infinity) <= earliest.event.at;
-    await this.#check(waits.filter(isOutdated), false);
+    await this.#check(waits.filter(isOutdated));
     if (!this.#isStopped) await this.#whileWriting(this.#record(this.#candidates(startedAt)));
   }
 
-  /** Neither `#check` nor `#record` rejects: they give their errors to the handler. */
+  /** `#record` never rejects: it gives its errors to the handler. */
   async #whileWriting(work: Promise<void>): Promise<void> {
     this.#writes++;
     await work;
     this.#writes--;
   }
 
-  async #check(waits: readonly PendingWait[], mayRecord: boolean): Promise<void> {
+  async #check(waits: readonly PendingWait[]): Promise<void> {
     const checkedAt = this.#host.storeNow();
     await Promise.all(
       waits.map(async (pending) => {
         if (!pending.wait.check) return;
         pending.checkedAt = checkedAt;
         try {
-          const found = await pending.wait.check(mayRecord);
-          if (found && "status" in found) this.#end(pending, Promise.resolve(found));
-          else pending.event = found;
+          pending.event = await pending.wait.check();
         } catch (error) {
           this.#end(pending, Promise.reject(error));
         }

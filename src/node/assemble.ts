@@ -66,7 +66,7 @@ export function assemble(
   const child = runtime.heartbeatChild({
     tag,
     declarations: served.map(declarationOf),
-    serves: served.map(({ name, version, limits }) => ({ name, version, limits })),
+    serves: served.map(({ name, version, limits, slots }) => ({ name, version, limits, slots })),
     slots,
     maxConnections: toStoreOptions(options.store).maxConnections,
     gossip,

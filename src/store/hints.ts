@@ -4,6 +4,8 @@ import type { Unsubscribe } from "../base/emitter.js";
 export type Hint =
   /** Tasks of this name may be ready to start. `from` is the lowest `seq` among them, where that is known. */
   | { readonly kind: "work"; readonly name: string; readonly from?: number | undefined }
+  /** A place under this shared limit may have come free. */
+  | { readonly kind: "limit"; readonly name: string }
   | { readonly kind: "cancel" }
   | { readonly kind: "done" }
   /** A task that is running has been sent a message. */
@@ -36,7 +38,7 @@ export class PendingHints {
   }
 
   add(hint: Hint): void {
-    const key = hint.kind === "work" ? `work ${hint.name}` : hint.kind;
+    const key = "name" in hint ? `${hint.kind} ${hint.name}` : hint.kind;
     const known = this.#hints.get(key);
     if (hint.kind === "stream") this.#hints.set(key, mergeStreamHints(hint, known));
     else if (!known || lowestSeq(hint) < lowestSeq(known)) this.#hints.set(key, hint);

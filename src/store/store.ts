@@ -65,10 +65,10 @@ export function createStore(database: Database, clock: Clock): Store {
     ...queueStore({ database, runner, hints, clock }),
     ...leaseStore(database, runner),
     ...adminStore(database, runner),
-    ...messageStore(database, runner, clock),
+    ...messageStore(runner),
     ...monitoringStore(database),
     ...scheduleStore(database, runner),
     ...spaceStore(database, runner),
-    ...streamStore(database, runner, clock),
+    ...streamStore(database, runner),
   };
 }

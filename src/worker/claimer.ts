@@ -1,14 +1,16 @@
 import assert from "node:assert/strict";
+import { groupBy } from "../base/group-by.js";
 import { WakeableLoop } from "../base/wakeable-loop.js";
 import { isAtLeast, type Level } from "../resilience/degradation.js";
 import type { LeaseState } from "../liveness/lease-state.js";
 import type { StoreAccess } from "../store/access.js";
-import type { ClaimedTask, Limits, PollResult } from "../store/contract.js";
+import type { ClaimedTask, Outcome, PollResult, Wanted } from "../store/contract.js";
 import { type ClaimGroup, type ClaimProgress, claimByPriority } from "./claim-order.js";
 import { FetchState, MAX_PREFETCH } from "./fetch-state.js";
 import { keyOfStored, type TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
 import type { Slots } from "./slots.js";
+import { requestSuccessors } from "./successors.js";
 
 export interface ClaimerDependencies {
   readonly access: StoreAccess;
@@ -23,14 +25,21 @@ export interface ClaimerDependencies {
 const RECONCILE_MS = { busy: 1000, idle: 10_000, hinted: 100 } as const;
 /** For this long after a claim has failed, it may still arrive and commit. */
 const LATE_CLAIM_MS = 30_000;
+/** With many names, a claim prefetches at least this many tasks of a few, which costs less than a few tasks of each. */
+const MIN_PREFETCH_PER_NAME = 32;
 
-/**
- * Claims tasks for a node's free slots. All claims go through this one loop, so none is in flight while it reconciles.
- */
+/** Claims tasks for a node's free slots. */
 export class Claimer {
   readonly #deps: ClaimerDependencies;
   readonly #loop: WakeableLoop;
   readonly #fetchStates: Map<string, FetchState>;
+  /** The states of the names that have each shared limit. */
+  readonly #sharing: Map<string | undefined, FetchState[]>;
+  readonly #succeeded = new WeakSet<ClaimedTask>();
+  /** Claims of successors, which are the only ones made outside the loop. */
+  readonly #successorClaims = { begun: 0, ended: 0 };
+  /** While this is true no successor is claimed, because releasing needs a moment with no claim in flight. */
+  #mustRelease = false;
   #turn = 0;
   #reconciledAt = 0;
   #reconcileAt = Infinity;
@@ -45,13 +54,14 @@ export class Claimer {
     this.#deps = deps;
     this.#loop = new WakeableLoop(deps.access.clock);
     this.#fetchStates = new Map([...deps.definitions].map(([name, definition]) => [name, new FetchState(definition)]));
+    this.#sharing = groupBy(this.#fetchStates.values(), ({ definition }) => definition.limits?.shared?.name);
     deps.access.hints.on((hint) => {
+      if (hint.kind === "limit") for (const state of this.#sharing.get(hint.name) ?? []) state.noteWork();
       if (hint.kind === "work") this.#fetchStates.get(hint.name)?.noteWork();
       // On SQLite, a cancel by another process shows only as a `changed` hint.
-      if (hint.kind === "changed" && deps.slots.running > 0)
-        this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
+      if (hint.kind === "changed" && deps.slots.held > 0) this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
       if (hint.kind === "cancel" && deps.slots.held > 0) this.#reconcileBy(0);
-      if (hint.kind === "work") this.wake();
+      if (hint.kind === "work" || hint.kind === "limit") this.wake();
     });
     deps.lease.onChange((change) => {
       if (change === "acquired") this.wake();
@@ -79,13 +89,14 @@ export class Claimer {
   }
 
   notePoll(poll: PollResult): void {
-    for (const { name, hasPlain, hasSuspects, hasKeyQueues } of poll.names) {
+    for (const { name, hasPlain, hasSuspects, hasKeyQueues, hasOverride } of poll.names) {
       const state = this.fetchStateOf(name);
-      if (hasPlain) state.noteWork();
-      if (hasSuspects && !state.definition.limits) state.hasSuspects = true;
+      state.hasOverride = hasOverride;
+      if (hasPlain || hasOverride) state.noteWork();
+      if (hasSuspects && !state.isLimited) state.hasSuspects = true;
       // Stored tasks keep their keys even if the definition no longer has a `key`, so they still need a limited claim.
-      if (hasKeyQueues || (hasSuspects && state.definition.limits)) state.hasLimited = true;
-      if (hasPlain || hasSuspects || hasKeyQueues) this.wake();
+      if (hasKeyQueues || (hasSuspects && state.isLimited)) state.hasLimited = true;
+      if (hasPlain || hasSuspects || hasKeyQueues || hasOverride) this.wake();
     }
   }
 
@@ -96,9 +107,7 @@ export class Claimer {
       try {
         await this.#round();
       } catch (error) {
-        // The claim may have committed despite the error. Reconciling releases whatever it took.
-        this.#reconcileAt = this.#fullReconcileAt = 0;
-        this.#failedAt = clock.now();
+        this.#noteFailedClaim();
         throw error;
       } finally {
         this.busySince = undefined;
@@ -106,15 +115,65 @@ export class Claimer {
     });
   }
 
-  #onClosed({ task, startedAt, closedAt }: Attempt): void {
+  /** Records outcomes, and in the same commit claims the next task of each key for which that is safe and fair. */
+  async finish(outcomes: readonly Outcome[]): Promise<boolean[]> {
+    const { access, slots, lease } = this.#deps;
+    const { owner } = lease;
+    const { queued } = slots;
+    const keyed = outcomes.filter(({ task }) => task.key !== null && task.owner === owner);
+    const requests =
+      keyed.length > 0 && queued !== undefined && this.#mayClaimSuccessors(keyed)
+        ? requestSuccessors(keyed, (name) => this.fetchStateOf(name), { slots: slots.count, queued })
+        : [];
+    if (owner === undefined || requests.length === 0) return access.store.finish(outcomes);
+    this.#successorClaims.begun++;
+    try {
+      const { accepted, successors } = await access.store.finishAndClaim(outcomes, requests);
+      const keys = new Set(successors.map(({ name, key }) => `${name}\0${key}`));
+      for (const { task } of keyed) if (keys.has(`${task.name}\0${task.key}`)) this.#succeeded.add(task);
+      if (successors.length > 0) this.#start(owner, successors);
+      return accepted;
+    } catch (error) {
+      this.#noteFailedClaim();
+      throw error;
+    } finally {
+      this.#successorClaims.ended++;
+      if (this.#mustRelease) this.wake();
+    }
+  }
+
+  /** Whether the next task of this one's key was claimed as it ended. */
+  hadSuccessor(task: ClaimedTask): boolean {
+    return this.#succeeded.has(task);
+  }
+
+  /** A successor takes no turn and is not compared by priority, so none is claimed while another name is waiting. */
+  #mayClaimSuccessors(outcomes: readonly Outcome[]): boolean {
+    const { slots, access, level } = this.#deps;
+    const now = access.clock.now();
+    if (!this.#open || this.#mustRelease || slots.hasUnreleased || now < this.#failedAt + LATE_CLAIM_MS) return false;
+    const names = new Set(outcomes.map(({ task }) => task.name));
+    const waiting = this.#unshed().filter((state) => this.#mayHaveWork(state, now));
+    const isShed = [...names].some((name) => isAtLeast(level(), this.fetchStateOf(name).definition.shedAt));
+    return !isShed && names.size === 1 && waiting.every(({ definition }) => names.has(definition.name));
+  }
+
+  /** The claim may have committed despite the error. Reconciling releases whatever it took. */
+  #noteFailedClaim(): void {
+    this.#reconcileAt = this.#fullReconcileAt = 0;
+    this.#failedAt = this.#deps.access.clock.now();
+  }
+
+  #onClosed({ task, startedAt, closedAt, parkedMs }: Attempt): void {
     assert(closedAt !== undefined, "An attempt notes the time before it reports that it has closed.");
     const state = this.fetchStateOf(task.name);
     if (startedAt === undefined) state.stopPrefetching();
-    else state.noteRun(closedAt - startedAt);
+    else state.noteRun(closedAt - startedAt - parkedMs);
     this.wake();
   }
 
   #releaseUnknown(): void {
+    this.#mustRelease = true;
     this.#fullReconcileAt = 0;
     this.#reconcileBy(0);
   }
@@ -128,10 +187,14 @@ export class Claimer {
     const { access, slots } = this.#deps;
     const owner = this.#deps.lease.owner;
     if (owner === undefined) return;
-    if (slots.hasUnreleased || this.#reconcileAt <= access.clock.now()) {
+    this.#mustRelease ||= slots.hasUnreleased;
+    const { begun, ended } = this.#successorClaims;
+    const releases = this.#mustRelease && begun === ended;
+    if (releases || this.#reconcileAt <= access.clock.now()) {
       this.#reconcileAt = Infinity;
-      const isFull = slots.hasUnreleased || this.#fullReconcileAt <= access.clock.now();
-      await slots.reconcile(owner, isFull);
+      const isFull = releases || this.#fullReconcileAt <= access.clock.now();
+      await slots.reconcile(owner, isFull, () => this.#successorClaims.begun === ended);
+      if (releases) this.#mustRelease = false;
       this.#reconciledAt = access.clock.now();
       if (isFull)
         this.#fullReconcileAt =
@@ -141,16 +204,25 @@ export class Claimer {
     this.#reconcileBy(Math.min(this.#reconcileAt, this.#reconciledAt + RECONCILE_MS[slots.held > 0 ? "busy" : "idle"]));
   }
 
+  #unshed(): FetchState[] {
+    const level = this.#deps.level();
+    return [...this.#fetchStates.values()].filter(({ definition }) => !isAtLeast(level, definition.shedAt));
+  }
+
+  #mayHaveWork(state: FetchState, now: number): boolean {
+    const { slots } = this.#deps;
+    const hasWork =
+      state.hasPlain || state.hasLimited || state.limitedAgainAt <= now || (state.hasSuspects && slots.maySuspect);
+    return hasWork && slots.allowedFor(state.definition) > 0;
+  }
+
   async #claim(owner: string): Promise<void> {
     const { slots, access } = this.#deps;
-    const level = this.#deps.level();
     const now = access.clock.now();
-    const served = [...this.#fetchStates.values()].filter(({ definition }) => !isAtLeast(level, definition.shedAt));
-    const mayHaveWork = (state: FetchState): boolean =>
-      state.hasPlain || state.hasLimited || state.limitedAgainAt <= now || (state.hasSuspects && slots.maySuspect);
-    const states = served.filter(mayHaveWork);
+    const served = this.#unshed();
+    const mayHaveWork = (state: FetchState): boolean => this.#mayHaveWork(state, now);
     // Names take turns at going first, so that one backlog cannot keep every slot.
-    states.push(...states.splice(0, this.#turn++ % Math.max(1, states.length)));
+    const states = served.filter(mayHaveWork).sort((a, b) => a.turn - b.turn);
     const plain = states.filter((state) => state.hasPlain || state.hasSuspects);
     const claims = states.flatMap((state): ClaimGroup[] => [
       ...(state === plain[0] ? [{ isLimited: false, states: plain } as const] : []),
@@ -163,7 +235,10 @@ export class Claimer {
         isLimited ? this.#claimLimited(owner, states[0], minPriority) : this.#claimPlain(owner, states, minPriority),
     });
     if (slots.free > 0 && served.some(mayHaveWork)) this.wake();
-    const againAt = Math.min(...served.map((state) => state.limitedAgainAt));
+    const againAt = served.reduce(
+      (first, state) => (slots.allowedFor(state.definition) > 0 ? Math.min(first, state.limitedAgainAt) : first),
+      Infinity,
+    );
     if (againAt < Infinity && slots.free > 0) this.#loop.wakeIn(againAt - access.clock.now());
   }
 
@@ -177,35 +252,58 @@ export class Claimer {
     minPriority: number | undefined,
   ): Promise<ClaimProgress> {
     const { access, slots } = this.#deps;
-    const asking = states.filter((state) => state.hasPlain);
-    const maxPrefetch = Math.floor(MAX_PREFETCH / asking.length);
-    const wanted = asking.map((state) => state.nextRequest(maxPrefetch, minPriority));
-    const suspected = slots.maySuspect ? states.filter((state) => state.hasSuspects) : [];
+    const allowed = states.filter(({ definition }) => slots.allowedFor(definition) > 0);
+    const suspected = slots.maySuspect ? allowed.filter((state) => state.hasSuspects) : [];
+    // A suspect would take one of its name's own slots too.
+    const asking = allowed.filter((state) => state.hasPlain && !(state.definition.slots && suspected.includes(state)));
+    const wanted = this.#requestsFor(asking, minPriority);
     const suspects = suspected.map(({ definition: { name, version } }) => ({ name, version }));
     const { tasks, exhausted, foundSuspect } = await access.store.claim({ owner, wanted, suspects, slots: slots.free });
     if (!foundSuspect) for (const state of suspected) state.hasSuspects = false;
     const inOrder = foundSuspect ? tasks.slice(1) : tasks;
     const claimedNames = new Set(inOrder.map(({ name }) => name));
+    const exhaustedNames = new Set(exhausted);
     for (const asked of wanted) {
-      if (exhausted.includes(asked.name)) this.fetchStateOf(asked.name).noteExhausted(asked);
+      if (exhaustedNames.has(asked.name)) this.fetchStateOf(asked.name).noteExhausted(asked);
       else if (claimedNames.has(asked.name)) this.fetchStateOf(asked.name).noteFull(slots.count);
     }
     this.#start(owner, tasks);
     return { claimed: tasks.length, keyed: 0 };
   }
 
+  /** The names that are first in turn divide among them the time for which tasks are prefetched. */
+  #requestsFor(states: readonly FetchState[], minPriority: number | undefined): Wanted[] {
+    const { slots } = this.#deps;
+    const perName = Math.max(MIN_PREFETCH_PER_NAME, Math.floor(MAX_PREFETCH / states.length));
+    let shareLeft = 1;
+    return states.map((state) => {
+      const most = Math.min(MAX_PREFETCH, state.worthPrefetching(slots.count));
+      const wanted = state.nextRequest(Math.min(perName, Math.floor(shareLeft * most)), minPriority);
+      if (wanted.prefetch > 0) shareLeft -= wanted.prefetch / most;
+      return state.definition.slots === undefined
+        ? wanted
+        : { ...wanted, maxSlots: slots.allowedFor(state.definition) };
+    });
+  }
+
   async #claimLimited(owner: string, state: FetchState, minPriority: number | undefined): Promise<ClaimProgress> {
     const { access, slots } = this.#deps;
     const { name, limits = { keyed: false } } = state.definition;
+    const free = Math.min(slots.free, slots.allowedFor(state.definition));
+    if (free <= 0) return { claimed: 0, keyed: 0 };
     state.hasLimited = false;
     state.limitedAgainAt = Infinity;
     // A prefetched task would use up a start or a place that all keys share, and might then not run.
-    const mayPrefetch = limits.keyed && !(limits.concurrency || limits.throttle || limits.throttlePerKey);
+    const mayPrefetch =
+      limits.keyed &&
+      !(limits.concurrency || limits.throttle || limits.throttlePerKey || limits.shared || limits.batching);
     const wanted = state.nextRequest(mayPrefetch ? MAX_PREFETCH : 0, minPriority);
-    const request = { ...wanted, owner, slots: slots.free, maySuspect: slots.maySuspect };
+    const request = { ...wanted, owner, slots: free, maySuspect: slots.maySuspect };
     const { tasks, againInMs, unkeyed } = await access.store.claimLimited({
       ...request,
-      limits: this.#deps.padThrottles ? padded(limits) : limits,
+      limits,
+      sharedWith: limits.shared && this.#sharing.get(limits.shared.name)?.map(({ definition }) => definition.name),
+      padsThrottles: this.#deps.padThrottles,
     });
     if (tasks.length >= request.slots) state.noteFull(slots.count);
     else state.noteShort();
@@ -224,17 +322,8 @@ export class Claimer {
   #start(owner: string, tasks: readonly ClaimedTask[]): void {
     // If the lease was lost during the claim, the eviction frees these tasks.
     if (this.#deps.lease.owner !== owner) return;
+    for (const name of new Set(tasks.map((task) => task.name))) this.fetchStateOf(name).turn = ++this.#turn;
     if (this.#open) this.#deps.slots.take(tasks);
     else this.#releaseUnknown();
   }
-}
-
-/**
- * Lengthens throttle windows slightly. The store counts a start at the claim, but the throttled service sees it some
- * milliseconds later, and could otherwise find too many in one window.
- */
-function padded(limits: Limits): Limits {
-  const pad = (throttle: Limits["throttle"]) =>
-    throttle && { max: throttle.max, perMs: throttle.perMs + Math.min(50, Math.ceil(throttle.perMs / 20)) };
-  return { ...limits, throttle: pad(limits.throttle), throttlePerKey: pad(limits.throttlePerKey) };
 }

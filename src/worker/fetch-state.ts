@@ -15,6 +15,10 @@ export class FetchState {
   hasSuspects = false;
   /** Tasks under a key or a limit may be waiting. They need a limited claim. */
   hasLimited = false;
+  /** Whether `setLimit` has given the name a limit. */
+  hasOverride = false;
+  /** Counts up over all names, each time that one is given tasks. The name with the lowest goes first. */
+  turn = 0;
   /** When a throttle will next allow a start. */
   limitedAgainAt = Infinity;
   #meanMs = SHORT_MS;
@@ -28,9 +32,20 @@ export class FetchState {
     this.definition = definition;
   }
 
+  /** Whether even its tasks without a key need a limited claim. */
+  get isLimited(): boolean {
+    return this.definition.limits !== undefined || this.hasOverride;
+  }
+
+  /** How many of its tasks are worth prefetching, if the node had no others. */
+  worthPrefetching(slots: number): number {
+    if (this.#meanMs >= SHORT_MS || this.definition.slots !== undefined) return 0;
+    return Math.floor((slots * PREFETCH_MS) / this.#meanMs);
+  }
+
   /** Notes that tasks of this name may be waiting. */
   noteWork(): void {
-    if (this.definition.limits) this.hasLimited = true;
+    if (this.isLimited) this.hasLimited = true;
     else this.hasPlain = true;
     this.#hinted = true;
   }
@@ -51,8 +66,7 @@ export class FetchState {
 
   /** Notes that a claim filled the slots that it was for. Prefetching grows for as long as claims do. */
   noteFull(slots: number): void {
-    const worthwhile = this.#meanMs < SHORT_MS ? Math.floor((slots * PREFETCH_MS) / this.#meanMs) : 0;
-    this.#prefetch = Math.min(worthwhile, 2 * this.#prefetch + slots, MAX_PREFETCH);
+    this.#prefetch = Math.min(this.worthPrefetching(slots), 2 * this.#prefetch + slots, MAX_PREFETCH);
   }
 
   /** Notes that a limited claim left slots free. */

@@ -17,6 +17,8 @@ const isRefusal = (error: unknown): boolean => hasCode(error, "STORE_REFUSED") |
 export class OutcomeWriter {
   /** The size of the large outcomes that the store has yet to take. */
   pendingBytes = 0;
+  /** Sends outcomes, and says of each whether the store accepted it. */
+  finish: (outcomes: Outcome[]) => Promise<boolean[]>;
   readonly #sizes = new WeakMap<PendingOutcome, number>();
   readonly #access: StoreAccess;
   readonly #batcher: Batcher<PendingOutcome, never>;
@@ -24,6 +26,7 @@ export class OutcomeWriter {
   /** `delayMs` says how long to wait for more outcomes before a batch is sent. */
   constructor(access: StoreAccess, delayMs: () => number) {
     this.#access = access;
+    this.finish = (outcomes) => access.store.finish(outcomes);
     this.#batcher = new Batcher(access.clock, (batch) => this.#writeBatch(batch).then(() => []), delayMs);
   }
 
@@ -79,7 +82,7 @@ export class OutcomeWriter {
    */
   #send(batch: readonly PendingOutcome[]): Promise<boolean[]> {
     const { store } = this.#access;
-    return store.finish(batch.map(({ outcome }) => outcome)).catch((error) => {
+    return this.finish(batch.map(({ outcome }) => outcome)).catch((error) => {
       throw isStoreError(error) || hasCode(error, "STOPPED") ? error : refusedByStore(store.location, error);
     });
   }

@@ -83,6 +83,11 @@ export class Recorder implements StepRecorder, AttemptRecorder {
     });
   }
 
+  /** Replaces the store's own `finish`, for a caller that adds work to the same commit. */
+  finishWith(finish: OutcomeWriter["finish"]): void {
+    this.#outcomes.finish = finish;
+  }
+
   get pendingOutcomeBytes(): number {
     return this.#outcomes.pendingBytes;
   }

@@ -12,9 +12,11 @@ import {
   type StoredStep,
 } from "../store/contract.js";
 import { Attempt, type AttemptListener } from "../execution/attempt.js";
+import { BatchCall } from "../execution/batch-call.js";
 import type { AttemptServices } from "../execution/services.js";
 import { AttemptTracker } from "./attempt-tracker.js";
 import { Deadlines } from "./deadlines.js";
+import { Occupancy } from "./occupancy.js";
 import type { Recorder } from "./recorder.js";
 import type { TaskDefinition } from "../definitions/definition.js";
 import { lost, isolatingPoisonTask } from "../definitions/abort-reasons.js";
@@ -64,7 +66,8 @@ export class Slots {
   readonly #held = new Set<Attempt>();
   /** Attempts that wait for a slot, oldest first, each with whether it was prefetched. */
   readonly #queue = new Map<Attempt, boolean>();
-  #running = 0;
+  readonly #occupancy: Occupancy;
+  #isClosed = false;
   #isFillScheduled = false;
   #suspects = 0;
   /** A task that may be crashing nodes. No other starts until it has ended, or has recorded a step. */
@@ -76,6 +79,7 @@ export class Slots {
     const { watchdog, tracking } = options;
     const { clock } = options.services.access;
     this.#options = options;
+    this.#occupancy = new Occupancy(options.count, clock);
     this.#deadlines = new Deadlines({
       clock,
       publishEarliest: (atMs) => watchdog.setEarliestDeadline(atMs),
@@ -92,6 +96,13 @@ export class Slots {
       tracking === "off" ? undefined : new AttemptTracker({ clock, onSwitch, outlastsAttempts: tracking === "always" });
     this.#listener = {
       recorded: (attempt, step) => this.#recorded(attempt, step),
+      park: (attempt) => this.#park(attempt),
+      unpark: (attempt) => {
+        const unparked = this.#occupancy.unpark(attempt);
+        this.#fillSoon();
+        return unparked;
+      },
+      mayStay: () => !this.#isClosed && !this.#isolated && !options.services.testHooks,
       closed: (attempt) => this.#closed(attempt),
       settled: (attempt, outcome) => this.#settled(attempt, outcome),
       refused: (attempt, step) => {
@@ -109,7 +120,7 @@ export class Slots {
   }
 
   get running(): number {
-    return this.#running;
+    return this.#occupancy.occupied;
   }
 
   get held(): number {
@@ -125,8 +136,18 @@ export class Slots {
   }
 
   get free(): number {
-    if (this.#isolated || this.#held.size - this.#running > MAX_UNSETTLED || this.#hasLargeBacklog) return 0;
-    return Math.max(0, this.#options.count - this.#running - this.#queue.size);
+    return Math.max(0, this.#occupancy.vacant - (this.queued ?? Infinity));
+  }
+
+  /** How many more slots the task's own `slots` option lets it fill. */
+  allowedFor(definition: TaskDefinition): number {
+    return this.#occupancy.allowedFor(definition);
+  }
+
+  /** How many claimed tasks wait for a slot, or undefined if the node should claim no more. */
+  get queued(): number | undefined {
+    const isOverloaded = this.#held.size - this.running > MAX_UNSETTLED || this.#hasLargeBacklog;
+    return this.#isolated || isOverloaded ? undefined : this.#queue.size;
   }
 
   /**
@@ -142,14 +163,18 @@ export class Slots {
     const now = clock.now();
     const { free } = this;
     let toIsolate: Attempt | undefined;
+    const batches = new Map<number, BatchCall<Attempt>>();
     tasks.forEach((task, index) => {
       const definition = definitions.get(task.name);
       assert(definition, "A node claims only the task names that it serves.");
-      const attempt = new Attempt(task, definition, services, this.#listener, now);
+      const batch = definition.batchHandler && (batches.get(task.batch ?? task.seq) ?? new BatchCall<Attempt>());
+      if (batch) batches.set(task.batch ?? task.seq, batch);
+      const attempt = new Attempt(task, definition, services, this.#listener, now, batch);
+      this.#occupancy.admit(attempt);
       this.#held.add(attempt);
       if (isSuspect(task)) this.#suspects++;
       if (task.crashes >= CRASHES_TO_ISOLATE && !toIsolate) toIsolate = attempt;
-      else this.#queue.set(attempt, index >= free);
+      else this.#queue.set(attempt, index >= free && !batch);
     });
     services.recorder.setBacklogged(this.#queue.size > 0);
     if (toIsolate) return this.#isolate(toIsolate);
@@ -161,8 +186,12 @@ export class Slots {
 
   #fill(): void {
     const { clock } = this.#options.services.access;
+    // Parked attempts go first, because they have begun.
+    for (let next = this.#occupancy.resumeNext(); next; next = this.#occupancy.resumeNext())
+      this.#deadlines.add(next, clock.now());
     for (const [attempt, isPrefetched] of this.#queue) {
-      if (this.#running >= this.#options.count || this.#hasLargeBacklog) return;
+      const hasSlot = this.#occupancy.hasSlotFor(attempt);
+      if (!hasSlot && (this.#occupancy.vacant <= 0 || this.#hasLargeBacklog)) return;
       const now = clock.now();
       // Handlers that never yield keep the prefetch timer from firing.
       if (isPrefetched && now - attempt.claimedAt > PREFETCH_TIMEOUT_MS) attempt.discard();
@@ -178,11 +207,20 @@ export class Slots {
   #start(attempt: Attempt, now: number): void {
     const { tracker } = this;
     this.#dequeue(attempt);
-    this.#running++;
+    this.#occupancy.occupy(attempt);
     attempt.startedAt = now;
     this.#deadlines.add(attempt, now);
     for (const observer of this.#observers) observer.started?.(attempt);
     attempt.start(tracker && ((handler) => tracker.run(attempt, handler)));
+  }
+
+  /** As in a suspension, the time of a wait does not count towards the timeout. */
+  #park(attempt: Attempt): boolean {
+    if (!this.#occupancy.park(attempt)) return false;
+    this.#deadlines.remove(attempt);
+    this.#fillSoon();
+    for (const observer of this.#observers) observer.capacityChanged?.();
+    return true;
   }
 
   #isolate(attempt: Attempt): void {
@@ -223,11 +261,11 @@ export class Slots {
   }
 
   #closed(attempt: Attempt): void {
+    this.#occupancy.remove(attempt);
     if (attempt.startedAt === undefined) {
       this.#dequeue(attempt);
       this.hasUnreleased = true;
     } else {
-      this.#running--;
       this.#deadlines.remove(attempt);
       this.tracker?.forget(attempt);
       this.#fillSoon();
@@ -239,7 +277,7 @@ export class Slots {
    * Starts queued attempts in a microtask: the caller may be about to close them too, or be in the middle of a handler.
    */
   #fillSoon(): void {
-    if (this.#isFillScheduled || this.#queue.size === 0) return;
+    if (this.#isFillScheduled || this.#queue.size + this.#occupancy.resuming === 0) return;
     this.#isFillScheduled = true;
     void inEmptyContext(async () => {
       await Promise.resolve();
@@ -263,7 +301,9 @@ export class Slots {
     for (const attempt of this.#queue.keys()) attempt.discard();
   }
 
-  discardUnstarted(): void {
+  /** For a shutdown. Tasks that have not started are released, and the others leave at their next wait. */
+  close(): void {
+    this.#isClosed = true;
     for (const attempt of this.#held) if (attempt.startedAt === undefined) attempt.discard();
   }
 
@@ -274,9 +314,9 @@ export class Slots {
   /**
    * Makes the node and the store agree on which tasks the node holds. It aborts attempts whose task the store has taken
    * away, and releases tasks that the node owns but is not running, as after a claim whose reply was lost. Only a full
-   * reconciliation does the latter. No claim may be in flight meanwhile.
+   * reconciliation does the latter, and only if `mayRelease` says that no claim was in flight meanwhile.
    */
-  async reconcile(owner: string, isFull: boolean): Promise<void> {
+  async reconcile(owner: string, isFull: boolean, mayRelease: () => boolean): Promise<void> {
     const { store } = this.#options.services.access;
     this.hasUnreleased = false;
     const known = new Map([...this.#held].map((attempt) => [claimKey(attempt.task), attempt]));
@@ -289,7 +329,7 @@ export class Slots {
       const states = new Map(endings.map(({ id, state }) => [id, state]));
       for (const attempt of gone) attempt.abandon(lost(attempt.task.id, states.get(attempt.task.id)));
     }
-    if (unknownClaims.length > 0) await store.release(unknownClaims);
+    if (unknownClaims.length > 0 && mayRelease()) await store.release(unknownClaims);
   }
 
   whenEmpty(): Promise<void> {

@@ -9,7 +9,8 @@ export function blameUncaught(attempt: Attempt | undefined, error: unknown, logg
   if (!attempt || isShielded(error)) return false;
   const { id, name, attempts } = attempt.task;
   if (attempt.isOpen) {
-    attempt.fail(uncaught(id, error), attempt.journal.activeStep, error);
+    for (const each of attempt.batch?.members ?? [attempt])
+      each.fail(uncaught(each.task.id, error), each.journal.activeStep, error);
   } else {
     const fields = { task: name, id, attempt: attempts, err: error };
     logger.error(fields, `A task left an error uncaught after its attempt: ${toErrorData(error).message}`);

@@ -73,7 +73,8 @@ export class Worker {
     this.slots = slots;
     this.#clock = access.clock;
     this.#logger = logger;
-    slots.observe(outcomeHints(access.hints, scheduler));
+    recorder.finishWith((outcomes) => this.claimer.finish(outcomes));
+    slots.observe(outcomeHints(access.hints, scheduler, this.claimer));
     slots.observe(new AttemptReporter(events, logger));
     scheduler.onPoll((poll) => this.claimer.notePoll(poll));
     lease.onChange((change) => {
@@ -89,7 +90,7 @@ export class Worker {
   /** The first step of a shutdown. Tasks that have not started are released. */
   stopClaiming(): void {
     this.claimer.close();
-    this.slots.discardUnstarted();
+    this.slots.close();
   }
 
   /** Gives running tasks, and `otherWork` with them, up to `graceMs` to finish. Then it aborts the tasks that are left. */

@@ -3,7 +3,7 @@ import pg from "pg";
 import { describe, expect, test } from "vitest";
 import { patternKeys } from "../../src/definitions/tuple.js";
 import { enqueueAll } from "../../src/store/queue/enqueue.js";
-import { lendTuple } from "../../src/store/space/loans.js";
+import { lendTuples } from "../../src/store/space/loans.js";
 import { writeTuple } from "../../src/store/space/tuples.js";
 import { newTask, newTuple, openStore, stepRecord } from "../support/open-store.js";
 import { connectPostgres, lockWaiters, newStore, onBothStores, postgresUrl } from "../support/stores.js";
@@ -32,7 +32,7 @@ describe.skipIf(!postgresUrl)("while the commit of a first try is under way", ()
   test("a repeated take borrows no second tuple", async () => {
     expect(
       await overlap(
-        () => lendTuple(request),
+        () => lendTuples([request]),
         (store) => store.lendTuple(request),
       ),
     ).toBe(1);
@@ -41,7 +41,7 @@ describe.skipIf(!postgresUrl)("while the commit of a first try is under way", ()
   test("a take that is given up gives its tuple back", async () => {
     expect(
       await overlap(
-        () => lendTuple(request),
+        () => lendTuples([request]),
         (store) => store.releaseLoan("loan"),
       ),
     ).toBe(2);

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { holdsLease } from "../../src/store/leases/leases.js";
-import { take } from "../../src/store/queue/claim.js";
+import { take } from "../../src/store/queue/take.js";
 import { recordOrAbort } from "../../src/store/queue/steps.js";
 import { q } from "../../src/store/sql/query.js";
 import { openStore, stepRecord } from "../support/open-store.js";

@@ -227,7 +227,7 @@ test.skipIf(!postgresUrl)("tasks that cannot run are not read by a claim", async
     select sum(pg_stat_get_xact_tuples_returned(oid)) as count from pg_class where relname like 'tasks%'`;
   function* meteredClaim() {
     const before = yield* one(rowsRead);
-    const { tasks } = yield* claimLimited(request, "token");
+    const { tasks } = yield* claimLimited(request, "token", { cursors: [], passed() {}, foundNone() {} });
     return { keys: tasks.map((each) => each.key), rows: (yield* one(rowsRead)).count - before.count };
   }
 

@@ -12,6 +12,8 @@ export interface StepHost {
   readonly definition: TaskDefinition;
   readonly services: AttemptServices;
   readonly cancelToken: CancelToken;
+  /** Set for a task that runs in a batch. */
+  readonly batch: { readonly sharesBlame: boolean } | undefined;
   readonly isOpen: boolean;
   /** The writer of the task's stream, which is made when first asked for. */
   readonly stream: ChunkSink;
@@ -63,8 +65,8 @@ export interface Wait {
   readonly deadline: number | null;
   /** Records that the deadline has passed. */
   expire(): Promise<StoredStep>;
-  /** Asks the store whether the event has happened. With `mayRecord` no other wait is pending, so it may be recorded at once. */
-  check?(mayRecord: boolean): Promise<WaitEvent | StoredStep | undefined>;
+  /** Asks the store whether the event has happened. */
+  check?(): Promise<WaitEvent | undefined>;
   /** What the store must wake the task for, as of the last check. */
   target?(): WaitTarget;
 }

@@ -3,7 +3,7 @@ import { hasCode } from "../../base/errors.js";
 import { checkOptions, label } from "../../base/options.js";
 import { encodeValue } from "../../base/values.js";
 import { ANY, DEFAULT_SPACE, decodeTuple, patternKeys, type Tuple } from "../../definitions/tuple.js";
-import type { FoundTuple, StoredStep, TupleKeys, WaitTarget } from "../../store/contract.js";
+import type { FoundTuple, StoredStep, TupleKeys, TupleWait as StoredWait, WaitTarget } from "../../store/contract.js";
 import { toErrorData } from "../../definitions/error-data.js";
 import type { WaitForOptions } from "../../definitions/run.js";
 import { schemaOption, validate } from "../../definitions/validate.js";
@@ -84,9 +84,8 @@ class TupleWait implements Wait {
     return { step: this.#step.name, pattern: this.#pattern, takes: this.#takes, rejected: [...this.#rejected] };
   }
 
-  async check(mayRecord: boolean): Promise<WaitEvent | StoredStep | undefined> {
+  async check(): Promise<WaitEvent | undefined> {
     if (this.#schema) return this.#findValid(this.#schema);
-    if (mayRecord) return this.#record(this.deadline);
     const [oldest] = await this.#find(1);
     return oldest && this.#eventOf(oldest);
   }
@@ -127,15 +126,20 @@ class TupleWait implements Wait {
     );
   }
 
-  #eventOf({ writtenAt, seq }: FoundTuple, values?: ReadonlyMap<number, string>): WaitEvent {
-    return { at: writtenAt, seq, consumes: this.#takes, record: (notAfter) => this.#record(notAfter, values) };
+  #eventOf({ writtenAt, seq, body }: FoundTuple, values?: ReadonlyMap<number, string>): WaitEvent {
+    const found = { seq, value: values?.get(seq) ?? body };
+    return {
+      at: writtenAt,
+      seq,
+      consumes: this.#takes,
+      record: (deadline) => this.#record({ deadline, values, found }),
+    };
   }
 
-  async #record(notAfter: number | null, values?: ReadonlyMap<number, string>): Promise<StoredStep | undefined> {
+  async #record(choice: Pick<StoredWait, "deadline" | "values" | "found">): Promise<StoredStep | undefined> {
     const { recorder, access } = this.#host.services;
     const record = this.#step.toRecord({ status: "done", value: null });
-    const send = () =>
-      access.store.recordTuple(record, { pattern: this.#pattern, take: this.#takes, deadline: notAfter, values });
+    const send = () => access.store.recordTuple(record, { pattern: this.#pattern, take: this.#takes, ...choice });
     return this.#step.save(() => recorder.commit(this.#host.task, this.#step.name, send));
   }
 }

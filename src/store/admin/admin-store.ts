@@ -1,13 +1,14 @@
 import type { AdminStore } from "../contract.js";
 import { CLIENT_READ, CLIENT_REPORT, type Database, ENGINE_READ } from "../database.js";
 import { cancelUnkeyed } from "../limits/key-cancels.js";
+import { setOverride } from "../limits/overrides.js";
 import { pause, resume } from "../limits/pauses.js";
 import { type Runner, withoutHints } from "../commit/runner.js";
 import { assignTags, markOlderTasks, readTaggingProgress, readUntagged } from "../tags/assign-tags.js";
 import { cancel, retry } from "./cascades.js";
 import { deleteFamilies } from "./delete-families.js";
 import { countMatches, readNextSeq } from "./filters.js";
-import { identifyTask, readEndings, readStates, readTask } from "./inspect.js";
+import { identifyTask, readEndingsOfEach, readStates, readTask } from "./inspect.js";
 import { listChildren, listTasks } from "./list.js";
 import { reschedule } from "./reschedule.js";
 import { listSteps } from "./step-pages.js";
@@ -15,6 +16,7 @@ import { listSpaces, listTuples } from "./spaces.js";
 
 export function adminStore(database: Database, runner: Runner): AdminStore {
   const read = runner.groupRead(CLIENT_READ);
+  const endings = runner.mergedRead(readEndingsOfEach, CLIENT_READ);
   return {
     cancel: (ids, nonce) => runner.writeAlone(() => cancel(ids, nonce), "client"),
     retry: (ids, nonce, repair) => runner.writeAlone(() => retry(ids, nonce, repair), "client"),
@@ -23,9 +25,10 @@ export function adminStore(database: Database, runner: Runner): AdminStore {
     cancelUnkeyed: (filter, nonce) => runner.writeAlone(() => withoutHints(cancelUnkeyed(filter, nonce)), "client"),
     pause: (name, key) => runner.writeAlone(() => withoutHints(pause(name, key)), "client"),
     resume: (name, key) => runner.writeAlone(() => resume(name, key), "client"),
+    setOverride: (target, allowance) => runner.writeAlone(() => setOverride(target, allowance), "client"),
     readTask: (id, previewLength) => database.run(() => readTask(id, previewLength), CLIENT_READ),
     readStates: (ids) => read(() => readStates(ids)),
-    readEndings: (ids, maxBytes) => read(() => readEndings(ids, maxBytes)),
+    readEndings: (ids, maxBytes) => endings({ ids, maxBytes }),
     listTasks: (request) => database.run(() => listTasks(request), CLIENT_READ),
     readNextSeq: () => database.run(readNextSeq, CLIENT_READ),
     countMatches: (filter, cap) =>

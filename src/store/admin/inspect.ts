@@ -1,18 +1,15 @@
+import { groupBy } from "../../base/group-by.js";
 import {
-  ABANDONED_MS,
   type Ending,
   type EventRow,
-  type Obstacles,
-  type Served,
   TASK_VALUES,
   type TaskDetail,
   type TaskIdentity,
   type TaskRow,
   type TaskValue,
 } from "../contract.js";
-import { countInKeyQueue } from "../limits/key-queues.js";
-import { countRunning } from "../limits/limited-claim.js";
-import { flag, hasAny, isIn, NOW } from "../sql/fragments.js";
+import { findQueueObstacle } from "../limits/obstacles.js";
+import { flag, hasAny, isIn } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, q, type Query } from "../sql/query.js";
 import { AWAITS_RETRY } from "./controls.js";
@@ -46,27 +43,8 @@ export function* readTask(id: string, previewLength = 0): Operation<TaskDetail |
       TaskDetail["controls"][number]
     >`select kind, fence, at from watchbill.controls where task = ${seq} order by position`,
   ]);
-  const obstacles = task?.state === "waiting" ? yield* readObstacles(task) : undefined;
-  return task && { task, steps, events, controls, obstacles };
-}
-
-function* readObstacles({ name, key }: TaskRow): Operation<Obstacles> {
-  const leases = yield* q<{ serves: string }>`
-    select serves from watchbill.nodes where evicted is null and heartbeat_at > ${NOW} - ${ABANDONED_MS}`;
-  const served = leases.flatMap(({ serves }) => JSON.parse(serves) as Served[]).filter((kind) => kind.name === name);
-  const busyOfKey =
-    key === null ? 0 : q`${countInKeyQueue(name, key, "running")} + ${countInKeyQueue(name, key, "scheduled")}`;
-  const [[obstacles]] = yield* atomically([
-    q<Omit<Obstacles, "served">>`
-      select ${NOW} as now,
-        (select until from watchbill.pauses where name = ${name} and key = '') as name_paused_until,
-        (select until from watchbill.pauses where name = ${name} and key = ${key}) as key_paused_until,
-        (select starts from watchbill.limit_states where name = ${name}) as name_starts,
-        (select starts from watchbill.key_queues where name = ${name} and key = ${key}) as key_starts,
-        ${served.some(({ limits }) => limits?.concurrency) ? countRunning(name) : 0} as running_of_name,
-        ${busyOfKey} as busy_of_key`,
-  ]);
-  return { ...(obstacles as Obstacles), served };
+  const obstacle = task?.state === "waiting" ? yield* findQueueObstacle(task) : undefined;
+  return task && { task, steps, events, controls, obstacle };
 }
 
 export function* identifyTask(id: string, step: string | undefined): Operation<TaskIdentity | undefined> {
@@ -81,10 +59,29 @@ export function* readStates(ids: readonly string[]): Operation<Pick<Ending, "id"
   return yield* q<Pick<Ending, "id" | "state">>`select id, state from watchbill.tasks where id ${isIn(ids)}`;
 }
 
+/** Answers many callers with one statement for each `maxBytes`. */
+export function* readEndingsOfEach(
+  requests: readonly { readonly ids: readonly string[]; readonly maxBytes: number | undefined }[],
+): Operation<Ending[][]> {
+  const groups = [...groupBy(requests, ({ maxBytes }) => maxBytes)];
+  const rows = yield* atomically(
+    groups.map(([maxBytes, group]) =>
+      readEndings(
+        group.flatMap(({ ids }) => ids),
+        maxBytes,
+      ),
+    ),
+  );
+  const found = new Map(
+    groups.map(([maxBytes], index) => [maxBytes, new Map(rows[index]?.map((row) => [row.id, row]))]),
+  );
+  return requests.map(({ ids, maxBytes }) => [...new Set(ids)].flatMap((id) => found.get(maxBytes)?.get(id) ?? []));
+}
+
 /** The state of each task that exists, with the result or error of those that have ended. */
-export function* readEndings(ids: readonly string[], maxBytes = Number.MAX_SAFE_INTEGER): Operation<Ending[]> {
+function readEndings(ids: readonly string[], maxBytes = Number.MAX_SAFE_INTEGER): Query<Ending> {
   const bytes = q`coalesce(case state when 'done' then octet_length(result) when 'dead' then octet_length(error) end, 0)`;
-  return yield* q<Ending>`
+  return q`
     select id, name, case when ${AWAITS_RETRY} then 'waiting' else state end as state, parent,
       case when not ${AWAITS_RETRY} then ended_at end as ended_at, ${bytes} as bytes,
       case when ${bytes} <= ${maxBytes} then case state when 'done' then result when 'dead' then error end end as value

@@ -4,7 +4,7 @@ import { Contention } from "./contention.js";
 import type { Grouped } from "../contract.js";
 import type { Database, PoolName, RunOptions } from "../database.js";
 import type { Announced, Hints } from "../hints.js";
-import { inLockstep, inSequence } from "../sql/operation.js";
+import { inLockstep, inSequence, onlyRow } from "../sql/operation.js";
 import type { Operation } from "../sql/query.js";
 
 type Write<Result> = () => Operation<Announced<Result>>;
@@ -83,6 +83,40 @@ export class Runner {
       const settled = await batcher.add(write, bytes);
       return settled ? (unwrap(settled) as Result) : this.writeAlone(write, pool);
     };
+  }
+
+  /**
+   * Makes a function that writes an item together with those that arrive at about the same time. Unlike with `groupCommit`,
+   * they share their statements too. It gives undefined for an item that `write` left out, or that made its group fail.
+   */
+  mergedWriteOrNothing<Item, Result>(
+    write: (items: readonly Item[]) => Operation<Announced<(Result | undefined)[]>>,
+    pool: PoolName,
+  ): (item: Item, bytes?: number) => Promise<Result | undefined> {
+    const send = (items: readonly Item[], options: RunOptions) => this.write(() => write(items), options);
+    const batcher = new Batcher<Item, Grouped<Result>>(this.#clock, (items) =>
+      this.contentionOf(pool).sendGroup(items, { send }),
+    );
+    return (item, bytes) => batcher.add(item, bytes);
+  }
+
+  /** The same for a `write` that leaves nothing out. An item that made its group fail is sent alone. */
+  mergedWrite<Item, Result extends NonNullable<unknown>>(
+    write: (items: readonly Item[]) => Operation<Announced<Result[]>>,
+    pool: PoolName,
+  ): (item: Item, bytes?: number) => Promise<Result> {
+    const together = this.mergedWriteOrNothing(write, pool);
+    return async (item, bytes) =>
+      (await together(item, bytes)) ?? onlyRow(await this.writeAlone(() => write([item]), pool));
+  }
+
+  /** The same for reads. */
+  mergedRead<Item, Result>(
+    read: (items: readonly Item[]) => Operation<Result[]>,
+    options: RunOptions,
+  ): (item: Item) => Promise<Result> {
+    const batcher = new Batcher(this.#clock, (items: Item[]) => this.#database.run(() => read(items), options));
+    return (item) => batcher.add(item);
   }
 
   /** Makes a function that sends a read together with those that arrive at about the same time. */

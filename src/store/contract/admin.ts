@@ -1,7 +1,7 @@
-import type { Grounds, Served } from "./leases.js";
+import type { Grounds } from "./leases.js";
 import type { CountRow } from "./monitoring.js";
 import type { TaskType } from "./queue.js";
-import type { EventKind, StoredStep, TaskFilter, TaskState, TupleKeys } from "./tasks.js";
+import type { Allowance, EventKind, LimitTarget, StoredStep, TaskFilter, TaskState, TupleKeys } from "./tasks.js";
 
 /** Reading and controlling tasks. */
 export interface AdminStore {
@@ -17,6 +17,8 @@ export interface AdminStore {
   cancelUnkeyed(filter: ListFilter & { readonly key: string }, nonce: number): Promise<void>;
   pause(name: string, key: string | undefined): Promise<void>;
   resume(name: string, key: string | undefined): Promise<void>;
+  /** With no `allowance`, it removes the override. */
+  setOverride(target: LimitTarget, allowance: Allowance | undefined): Promise<void>;
   /** Of each step's result, only the first `previewLength` characters are loaded. */
   readTask(id: string, previewLength?: number): Promise<TaskDetail | undefined>;
   readStates(ids: readonly string[]): Promise<Pick<Ending, "id" | "state">[]>;
@@ -163,18 +165,26 @@ export interface EventRow {
   readonly error: string | null;
 }
 
-/** What might keep a waiting task from starting. */
-export interface Obstacles {
-  readonly now: number;
-  readonly namePausedUntil: number | null;
-  readonly keyPausedUntil: number | null;
-  readonly nameStarts: string | null;
-  readonly keyStarts: string | null;
-  /** Running tasks are counted only if a concurrency limit applies. */
-  readonly runningOfName: number;
-  readonly busyOfKey: number;
-  /** How each live node that has the task's name serves it. */
-  readonly served: readonly Served[];
+/** Why no node starts a waiting task. */
+export interface QueueObstacle {
+  readonly reason:
+    | "paused"
+    | "key-paused"
+    | "retry-after"
+    | "unserved"
+    | "version"
+    | "concurrency"
+    | "key-concurrency"
+    | "throttle"
+    | "key-throttle"
+    | "limit-concurrency"
+    | "limit-throttle"
+    | "task-slots"
+    | "suspect"
+    | "batch"
+    | "slots";
+  /** The name of the shared limit that holds it. */
+  readonly limit?: string;
 }
 
 export interface TaskDetail {
@@ -183,7 +193,7 @@ export interface TaskDetail {
   readonly events: readonly EventRow[];
   /** Its cancels, retries and reschedules, oldest first. */
   readonly controls: readonly Pick<EventRow, "kind" | "fence" | "at">[];
-  readonly obstacles: Obstacles | undefined;
+  readonly obstacle: QueueObstacle | undefined;
 }
 
 export interface Ending {

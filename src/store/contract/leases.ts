@@ -67,6 +67,7 @@ export interface Served {
   readonly name: string;
   readonly version: number;
   readonly limits: Limits | undefined;
+  readonly slots?: number | undefined;
 }
 
 export interface Lease extends Pick<NewLease, "id" | "pid" | "machine" | "born" | "address"> {

@@ -32,6 +32,11 @@ export interface AttemptStore {
   saveProgress(reports: readonly { task: ClaimedTask; progress: string }[]): Promise<void>;
   /** Says of each outcome whether it was accepted. */
   finish(outcomes: readonly Outcome[]): Promise<boolean[]>;
+  /** The same, and also claims successors. They count as prefetched, and have not run before. */
+  finishAndClaim(
+    outcomes: readonly Outcome[],
+    requests: readonly SuccessorRequest[],
+  ): Promise<{ accepted: boolean[]; successors: ClaimedTask[] }>;
   /** Wakes a task that was suspended while its handler was still at work. */
   resumeEarly(claim: Claim, stepsBegun: number): Promise<void>;
   /** Records that the task is the only one on its node. */
@@ -59,6 +64,8 @@ export interface TaskType {
 export interface Wanted extends TaskType {
   /** How many more to take than there are free slots. */
   readonly prefetch: number;
+  /** The most slots that this name may fill, if that is fewer than are free. */
+  readonly maxSlots?: number | undefined;
   /** Leaves tasks of a lower priority, because another name has better ones. */
   readonly minPriority?: number | undefined;
 }
@@ -86,6 +93,15 @@ export interface LimitedClaimRequest extends Wanted {
   readonly limits: Limits;
   readonly slots: number;
   readonly maySuspect: boolean;
+  /** The node's names that have the same shared limit. */
+  readonly sharedWith?: readonly string[] | undefined;
+  /** Whether throttle windows are lengthened for the delay between a claim and its handler's start. */
+  readonly padsThrottles?: boolean | undefined;
+}
+
+/** Asks for the next task of each of these tasks' keys, in the commit that ends them. Each key runs one task at a time. */
+export interface SuccessorRequest extends TaskType {
+  readonly of: readonly ClaimedTask[];
 }
 
 export interface LimitedClaimResult {
@@ -120,6 +136,8 @@ export interface PollResult {
     readonly hasPlain: boolean;
     readonly hasSuspects: boolean;
     readonly hasKeyQueues: boolean;
+    /** `setLimit` has given the name a limit, so its tasks need a limited claim. */
+    readonly hasOverride: boolean;
   }[];
   /** When the next scheduled or suspended task is due. */
   readonly nextTaskAt: number | null;

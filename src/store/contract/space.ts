@@ -49,6 +49,8 @@ export interface TupleWait {
   readonly deadline: number | null;
   /** Where a schema has chosen the tuples that may be recorded: the step's value for each, by its `seq`. */
   readonly values?: ReadonlyMap<number, string> | undefined;
+  /** The oldest match when the task last looked, with the step's value for it. Recording that needs no search. */
+  readonly found?: { readonly seq: number; readonly value: string } | undefined;
 }
 
 export interface LoanRequest {

@@ -39,16 +39,43 @@ export interface Throttle {
   readonly perMs: number;
 }
 
-export interface Limits {
-  readonly keyed: boolean;
+/** How many tasks may run at once, and how many may start in a window. A batch counts as one. */
+export interface Allowance {
   readonly concurrency?: number | undefined;
-  readonly concurrencyPerKey?: number | undefined;
   readonly throttle?: Throttle | undefined;
+}
+
+/** A limit that tasks of several names share. */
+export interface SharedLimit extends Allowance {
+  readonly name: string;
+}
+
+export interface Batching {
+  readonly max: number;
+  readonly waitMs: number;
+  /** A task that has failed this many times runs alone, because its next failure is its last. */
+  readonly aloneAfter: number;
+}
+
+export interface Limits extends Allowance {
+  readonly keyed: boolean;
+  readonly concurrencyPerKey?: number | undefined;
   readonly throttlePerKey?: Throttle | undefined;
+  readonly shared?: SharedLimit | undefined;
+  readonly batching?: Batching | undefined;
+}
+
+/** What a stored override applies to: a task name, one of its keys, or a shared limit. */
+export interface LimitTarget {
+  readonly scope: "task" | "limit";
+  readonly name: string;
+  readonly key?: string | undefined;
 }
 
 export interface ClaimedTask extends Claim {
   readonly priority: number;
+  /** The same number for all tasks of one batch. */
+  readonly batch?: number | undefined;
   readonly id: string;
   readonly name: string;
   readonly input: string;

@@ -1,6 +1,6 @@
 import TinyQueue from "tinyqueue";
 import { CRASHES_TO_SUSPECT, type LimitedClaimRequest } from "../contract.js";
-import { mayPrefetch } from "../queue/claim.js";
+import { mayPrefetch } from "../queue/take.js";
 import { flag } from "../sql/fragments.js";
 import { literal, type Query, q } from "../sql/query.js";
 
@@ -11,8 +11,12 @@ export interface Candidate {
   readonly fence: number;
   readonly version: number;
   readonly crashes: number;
+  readonly failures: number;
+  readonly runAt: number;
   readonly isFree: number;
   readonly mayPrefetch: number;
+  /** For a batch: all of its tasks, beginning with this one. */
+  readonly members?: readonly Candidate[];
 }
 
 /** False while a caller's open transaction has locked the task by coalescing into it. No other lock is held for long. */
@@ -24,9 +28,14 @@ export function isFree(alias: string): Query {
 
 export function candidateColumns(alias: string, forPrefetch = false): Query {
   const task = literal(alias);
-  return q`${task}.seq, ${task}.rank, ${task}.fence, ${task}.version, ${task}.crashes, ${flag(isFree(alias))} as is_free,
+  return q`${task}.seq, ${task}.rank, ${task}.fence, ${task}.version, ${task}.crashes, ${task}.failures, ${task}.run_at,
+    ${flag(isFree(alias))} as is_free,
     ${forPrefetch ? flag(mayPrefetch(task)) : 0} as may_prefetch`;
 }
+
+/** `version` is the node's, and no task after `lastSeq` may start. */
+export const mayStart = (task: Candidate, version: number, lastSeq: number): boolean =>
+  task.version <= version && task.seq <= lastSeq && task.isFree === 1;
 
 interface Line {
   readonly rank: number;
@@ -63,7 +72,7 @@ export function pickInTurns<Queue extends Line>(
     const { queue, task, round } = next;
     const isPrefetch = picks.length >= limits.slots;
     if (picks.length === limits.slots + limits.prefetch || (isPrefetch && !task.mayPrefetch)) break;
-    if (task.version > request.version || task.seq > limits.lastSeq || !task.isFree) continue;
+    if (!mayStart(task, request.version, limits.lastSeq)) continue;
     if (task.crashes >= CRASHES_TO_SUSPECT) {
       if (!maySuspect) continue;
       maySuspect = false;

@@ -1,4 +1,4 @@
-import { DEFAULTS, type EnqueueRequest } from "../contract.js";
+import { DEFAULTS } from "../contract.js";
 import { advisoryLock, hasAny, NOW } from "../sql/fragments.js";
 import { byDialect, literal, type Query, q } from "../sql/query.js";
 
@@ -11,7 +11,7 @@ import { byDialect, literal, type Query, q } from "../sql/query.js";
 /** Something that holds a limited number of rows. */
 export interface Capacity {
   /** Its name in `occupancy`. */
-  readonly name: string;
+  readonly name: Query;
   readonly limit: Query;
   readonly table: "tasks" | "tuples";
   /** Counts its rows. */
@@ -29,21 +29,27 @@ const ROWS_PER_MS_OF_VALIDITY = 250;
  * Tasks that resume after a wait do not count. Parents that wait for room come back to the queue to try again, and
  * could otherwise fill it themselves.
  */
-export function backlogOf({ name, maxWaiting }: Pick<EnqueueRequest, "name" | "maxWaiting">): Capacity {
+export function backlogOf({
+  name,
+  maxWaiting,
+}: {
+  name: string | Query;
+  maxWaiting?: number | Query | undefined;
+}): Capacity {
   const count = (state: string): Query =>
     q`(select count(*) from watchbill.tasks where ${literal(`state = '${state}'`)} and name = ${name} and resuming = 0)`;
   const declared = q`coalesce((select max_waiting from watchbill.task_types where name = ${name}), ${DEFAULTS.maxWaiting})`;
   return {
-    name: `tasks ${name}`,
-    limit: maxWaiting === undefined ? declared : q`${maxWaiting}`,
+    name: q`('tasks ' || ${name})`,
+    limit: maxWaiting === undefined ? declared : q`coalesce(${maxWaiting}, ${declared})`,
     table: "tasks",
     count: q`${count("waiting")} + ${count("scheduled")}`,
   };
 }
 
-export function spaceOf(space: string, maxTuples: number): Capacity {
+export function spaceOf(space: string | Query, maxTuples: number): Capacity {
   return {
-    name: `tuples ${space}`,
+    name: q`('tuples ' || ${space})`,
     limit: q`${maxTuples}`,
     table: "tuples",
     count: q`(select count(*) from watchbill.tuples where space = ${space})`,
@@ -61,7 +67,7 @@ const roomAtLastCount = (capacity: Capacity): Query =>
   q`(${capacity.limit} - coalesce((select o.used ${lastCount(capacity)}), 0))`;
 
 /** A condition that is true if `wanted` more rows fit, and false if that takes a new count to tell. */
-export function plainlyFits(capacity: Capacity, wanted: number): Query {
+export function plainlyFits(capacity: Capacity, wanted: number | Query): Query {
   const { limit } = capacity;
   const allowance = q`case when o.used < ${limit}
     then greatest((${limit} - o.used) / ${ROOM_DIVISOR}, ${limit} / ${OVERSHOOT_DIVISOR}) else 0 end`;

@@ -3,9 +3,12 @@ import { consume, hasAny, isIn, isKey, joinFirstRows, NOW, table } from "../sql/
 import { IS_IN_KEY_QUEUE } from "../sql/indexes.js";
 import type { Optional } from "../sql/operation.js";
 import { literal, type Query, q } from "../sql/query.js";
-import { type Candidate, candidateColumns } from "./candidates.js";
+import { gatherFirst } from "./batches.js";
+import { type Candidate, candidateColumns, mayStart } from "./candidates.js";
+import { allowanceOf, hasOverride, overrideOf } from "./overrides.js";
 import { pausedUntil } from "./pauses.js";
-import { SlidingWindow } from "../sliding-window.js";
+import { PLACES } from "./running.js";
+import { SlidingWindow, stampedNow } from "./sliding-window.js";
 
 // A key queue is the line of tasks that share one key. They start in the order of their `seq`: that is where a key's order
 // is kept. A queue is open, and has a `turn`, only while it may have something to start. Whatever could change that marks
@@ -13,13 +16,22 @@ import { SlidingWindow } from "../sliding-window.js";
 
 const OPENED_AT_ONCE = 5000;
 
-/** The `where` conditions for the tasks `t` of one key queue that are in `state`. */
-export function isInKeyQueue(name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query {
-  return q`t.name ${isKey(q`${name}`)} and t.key = ${key} and t.key is not null and ${literal(`t.state = '${state}'`)} and ${IS_IN_KEY_QUEUE}`;
-}
+/** The `where` conditions for the tasks `t` of one key queue. */
+export const isOfKey = (name: string, key: string | Query): Query =>
+  q`t.name ${isKey(q`${name}`)} and t.key = ${key} and t.key is not null and ${IS_IN_KEY_QUEUE}`;
 
-export const countInKeyQueue = (...queue: Parameters<typeof isInKeyQueue>): Query =>
-  q`(select count(*) from watchbill.tasks t where ${isInKeyQueue(...queue)})`;
+export const isInKeyQueue = (name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query =>
+  q`${isOfKey(name, key)} and ${literal(`t.state = '${state}'`)}`;
+
+export const countRunningOfKey = (name: string, key: string | Query, hasBatches = true): Query =>
+  q`(select ${hasBatches ? PLACES : q`count(*)`} from watchbill.tasks t where ${isInKeyQueue(name, key, "running")})`;
+
+export const countAwaitingRetry = (name: string, key: string | Query): Query =>
+  q`(select count(*) from watchbill.tasks t where ${isInKeyQueue(name, key, "scheduled")} and t.fence > 0)`;
+
+/** How many of a key's places are taken. In a key that runs one task at a time, one that awaits a retry keeps its place. */
+export const busyOf = (concurrency: number | undefined, running: number, awaitingRetry: number): number =>
+  running + (concurrency === 1 ? awaitingRetry : 0);
 
 /** A queue has the rank of the task that it would start next. */
 const rankOfNext = (name: string, key: Query): Query =>
@@ -30,10 +42,13 @@ const lastTurn = (name: string): Query => q`(select turn from watchbill.limit_st
 /** A name's dirty keys, oldest first. */
 export const dirtyKeys = (name: string | Query): Query =>
   q`from watchbill.dirty_keys where name ${isKey(q`${name}`)} order by name, seq`;
-const dueQueues = (name: string): Query =>
+const dueQueues = (name: string | Query): Query =>
   q`from watchbill.key_queues where name = ${name} and wake_at <= ${NOW} order by wake_at`;
 
-export const hasQueuesToOpen = (name: string): Query => q`(${hasAny(dirtyKeys(name))} or ${hasAny(dueQueues(name))})`;
+export const hasOpenQueues = (name: string | Query): Query =>
+  hasAny(q`from watchbill.key_queues where name = ${name} and turn is not null order by rank, turn`);
+export const hasQueuesToOpen = (name: string | Query): Query =>
+  q`(${hasAny(dirtyKeys(name))} or ${hasAny(dueQueues(name))})`;
 
 /**
  * Opens a batch of the queues whose time has come, or whose keys are dirty. Each notes `token` as what opened it, so that
@@ -69,6 +84,8 @@ export interface KeyQueue {
   readonly heads: readonly Candidate[];
   /** Whether the limits would let tasks behind those start too. */
   readonly hasMore: boolean;
+  /** When a batch that is not full will have waited long enough. */
+  readonly batchAt: number | undefined;
 }
 
 type Nullable<Row> = { readonly [Column in keyof Row]: Row[Column] | null };
@@ -81,7 +98,9 @@ interface QueueRow extends Nullable<Candidate> {
   readonly openedBy: string;
   readonly starts: string | null;
   readonly pausedUntil: number;
-  readonly busy: number;
+  readonly override: string | null;
+  readonly running: number;
+  readonly awaitingRetry: number;
   readonly share: number;
 }
 
@@ -94,19 +113,29 @@ export function readKeyQueues(request: LimitedClaimRequest, count: number, wante
   const best = q`select count(*) from (select l.rank ${open} limit ${count}) firsts where rank = (select l.rank ${open} limit 1)`;
   // The queues of the best rank divide the wanted tasks among them.
   const isSerial = limits.concurrencyPerKey === 1;
-  const share = isSerial ? q`1` : q`coalesce((${wanted - 1} / nullif((${best}), 0)) + 1, 1)`;
+  const evenShare = q`coalesce((${wanted - 1} / nullif((${best}), 0)) + 1, 1)`;
+  const share = limits.batching ? q`${limits.batching.max}` : isSerial ? q`1` : evenShare;
   const heads = q`where ${isInKeyQueue(name, q`r.key`, "waiting")} order by t.name, t.state, t.seq limit (select ${share})`;
-  const awaitingRetry = q`(select count(*) from watchbill.tasks t where ${isInKeyQueue(name, q`l.key`, "scheduled")} and t.fence > 0)`;
+  const mayBeSerial = isSerial ? q`true` : hasOverride(name, q`l.key`);
   return q`
     select r.*, (select ${share}) as share, ${candidateColumns("head", request.prefetch > 0)} from (
       select l.key, l.rank as queue_rank, l.turn, l.opened_by, l.starts, ${pausedUntil(name, q`l.key`)} as paused_until,
-        ${countInKeyQueue(name, q`l.key`, "running")} + ${isSerial ? awaitingRetry : 0} as busy
+        ${overrideOf("task", name, q`l.key`)} as override,
+        ${countRunningOfKey(name, q`l.key`, limits.batching !== undefined)} as running,
+        case when ${mayBeSerial} then ${countAwaitingRetry(name, q`l.key`)} else 0 end as awaiting_retry
       ${open} limit ${count}) r
     ${joinFirstRows("watchbill.tasks", "head", heads)}`;
 }
 
-/** The queues in the order of their turns. */
-export function toKeyQueues(rows: readonly QueueRow[], { limits }: LimitedClaimRequest, now: number): KeyQueue[] {
+/** The queues in the order of their turns. No task after `lastSeq` may start. */
+export function toKeyQueues(
+  rows: readonly QueueRow[],
+  request: LimitedClaimRequest,
+  now: number,
+  lastSeq: number,
+): KeyQueue[] {
+  const { limits, version, padsThrottles } = request;
+  const declared = { concurrency: limits.concurrencyPerKey, throttle: limits.throttlePerKey };
   const byKey = new Map<string, { row: QueueRow; waiting: Candidate[] }>();
   for (const row of rows.toSorted(
     (a, b) => a.queueRank - b.queueRank || a.turn - b.turn || (a.seq ?? 0) - (b.seq ?? 0),
@@ -116,11 +145,20 @@ export function toKeyQueues(rows: readonly QueueRow[], { limits }: LimitedClaimR
     if (row.seq !== null) queue.waiting.push(row as Candidate);
   }
   return Array.from(byKey.values(), ({ row, waiting }) => {
-    const { key, queueRank: rank, openedBy, pausedUntil, busy, share } = row;
-    const starts = new SlidingWindow(row.starts, limits.throttlePerKey, now);
-    const room = pausedUntil > now ? 0 : Math.min(starts.room, (limits.concurrencyPerKey ?? Infinity) - busy);
-    const hasMore = waiting.length === share && room > share;
-    return { key, rank, openedBy, starts, pausedUntil, heads: waiting.slice(0, Math.max(0, room)), hasMore };
+    const { key, queueRank: rank, openedBy, pausedUntil, share } = row;
+    const { concurrency, throttle } = allowanceOf(declared, row.override, padsThrottles);
+    const starts = new SlidingWindow(row.starts, throttle, now);
+    const busy = busyOf(concurrency, row.running, row.awaitingRetry);
+    const room = pausedUntil > now ? 0 : Math.max(0, Math.min(starts.room, (concurrency ?? Infinity) - busy));
+    const queue = { key, rank, openedBy, starts, pausedUntil };
+    if (limits.batching && room > 0) {
+      const { ready, nextAt } = gatherFirst(waiting, limits.batching, now, (task) => mayStart(task, version, lastSeq));
+      const isMoreWaiting = waiting.length === share || waiting.length > (ready[0]?.members?.length ?? Infinity);
+      return { ...queue, heads: ready, hasMore: room > 1 && isMoreWaiting, batchAt: nextAt };
+    }
+    // A prefetched task would use up a start, and might then not run.
+    const heads = waiting.slice(0, room).map((task) => (throttle ? { ...task, mayPrefetch: 0 } : task));
+    return { ...queue, heads, hasMore: waiting.length === share && room > share, batchAt: undefined };
   });
 }
 
@@ -137,9 +175,9 @@ export interface QueueUpdate {
 
 /** What becomes of a queue from which `taken` tasks are claimed. */
 export function afterTaking(queue: KeyQueue, taken: number, now: number): QueueUpdate {
-  const { key, openedBy, starts, heads, hasMore, pausedUntil } = queue;
+  const { key, openedBy, starts, heads, hasMore, pausedUntil, batchAt } = queue;
   starts.add(taken);
-  const wakeAt = pausedUntil > now ? pausedUntil : starts.easesAt;
+  const wakeAt = pausedUntil > now ? pausedUntil : (batchAt ?? starts.easesAt);
   return { key, openedBy, staysOpen: taken < heads.length || hasMore, wakeAt, starts: starts.toStored() };
 }
 
@@ -173,12 +211,4 @@ export function saveKeyQueues(
         rank = case when ${isOpen} then ${rankOfNext(name, q`r.key`)} else 0 end
       from ${batch} r where l.name = ${name} and l.key ${isKey(q`r.key`)} and ${condition}`,
   ];
-}
-
-/**
- * A stored window whose entry for `readAt` is moved to the time of this statement. On a busy node, a claim may commit long
- * after it read the clock, and its starts must count from then.
- */
-export function stampedNow(stored: Query, readAt: number): Query {
-  return q`replace(${stored}, ${`[${readAt},`}, '[' || ${NOW} || ',')`;
 }

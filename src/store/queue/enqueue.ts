@@ -61,7 +61,7 @@ export function* enqueueInside(request: EnqueueRequest): Operation<Announced<Enq
 const isRefusal = (result: EnqueueResult | undefined): result is WatchbillError => result instanceof WatchbillError;
 
 /** Only an id that the caller chose can turn out to be taken. */
-const mayBeHalfWritten = (tasks: readonly NewTask[]): boolean =>
+export const mayBeHalfWritten = (tasks: readonly NewTask[]): boolean =>
   tasks.length > 1 && tasks.some((task) => task.hasOwnId);
 
 /** Gives a result for each task. With `isAllOrNothing`, a refusal is the only result. */

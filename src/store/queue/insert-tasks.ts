@@ -51,7 +51,53 @@ export function insertTasks(
   condition = q`true`,
   alsoReturning = q``,
 ): Query<InsertedRow> {
-  const { name, parent } = request;
+  const { name, version, parent, hasDefinition } = request;
+  const origin = {
+    name: q`${name}`,
+    version: version === undefined ? declaredVersion(name) : q`${version}`,
+    parent: parent && q`${parent.seq}`,
+    detached: q`${parent?.detached ?? false}`,
+    lacksDefinition: hasDefinition ? undefined : q`true`,
+    columns: {},
+  };
+  return insert(chunk, origin, condition, alsoReturning);
+}
+
+/** Inserts the tasks of several requests, none of which coalesces. `condition` sees each task's name as `r.name`. */
+export function insertTasksOfEach(requests: readonly EnqueueRequest[], condition: Query): Query<InsertedRow> {
+  const rows = requests.flatMap(({ name, version, parent, hasDefinition, tasks }) =>
+    tasks.map((task) => ({
+      name,
+      version,
+      parent: parent?.seq,
+      detached: parent?.detached ?? false,
+      hasDefinition,
+      ...task,
+    })),
+  );
+  const origin = {
+    name: q`r.name`,
+    version: q`coalesce(r.version, ${declaredVersion(q`r.name`)})`,
+    parent: requests.some(({ parent }) => parent) ? q`r.parent` : undefined,
+    detached: q`r.detached`,
+    lacksDefinition: q`coalesce(r.has_definition, 0) = 0`,
+    columns: { name: "text", version: "int", parent: "int", detached: "int", hasDefinition: "int" } as const,
+  };
+  return insert(rows, origin, condition, q``);
+}
+
+/** What a request says of all its tasks, as values or as further `columns` of the batch `r`. */
+interface Origin {
+  readonly name: Query;
+  readonly version: Query;
+  readonly parent: Query | undefined;
+  readonly detached: Query;
+  readonly lacksDefinition: Query | undefined;
+  readonly columns: object;
+}
+
+function insert(chunk: readonly NewTask[], origin: Origin, condition: Query, alsoReturning: Query): Query<InsertedRow> {
+  const { name, parent, lacksDefinition } = origin;
   const coalesces = chunk[0]?.coalesce !== undefined;
   const tasks = coalesces ? foldByKey(chunk) : chunk;
   const timed = tasks.some(isTimed);
@@ -67,6 +113,7 @@ export function insertTasks(
     nonce: "int",
     priority: "int",
     input: "text",
+    ...origin.columns,
     ...(timed && { delayMs: "int", at: "int" }),
     ...(annotated && { key: "text", meta: "text", trace: "text" }),
     ...(tagged && { storedTags: "text" }),
@@ -77,9 +124,9 @@ export function insertTasks(
   const state = timed
     ? q`case when r.at > clock.now or r.delay_ms > 0 then 'scheduled' else 'waiting' end`
     : q`'waiting'`;
-  const [own, inherited] = [tagged ? q`r.stored_tags` : undefined, parent && tagsOfParent(parent.seq)];
+  const [own, inherited] = [tagged ? q`r.stored_tags` : undefined, parent && tagsOfParent(parent)];
   const tags = own && inherited ? mergedTags(own, inherited) : (own ?? inherited);
-  const needsTags = request.hasDefinition ? null : q`case when ${hasTagsOption(name)} then r.nonce end`;
+  const needsTags = lacksDefinition && q`case when ${lacksDefinition} and ${hasTagsOption(name)} then r.nonce end`;
   const onConflict = coalesces
     ? q`${mergeIntoWaiting(chunk[0]?.maxWaitMs)} returning id, seq, coalesce_key`
     : q`(id) do nothing returning id, seq`;
@@ -87,8 +134,8 @@ export function insertTasks(
     insert into watchbill.tasks as t (id, nonce, rank, input, key, meta, trace_context, name, version, state,
       created_at, scheduled_at, run_at, coalesce_key, parent, detached, tags, needs_tags)
     select r.id, r.nonce, -r.priority, r.input, ${annotated ? q`r.key, r.meta, r.trace` : q`null, null, null`}, ${name},
-      ${request.version ?? declaredVersion(name)}, ${state}, clock.now, ${due}, ${due},
-      ${coalesces ? q`r.coalesce_key` : null}, ${parent?.seq}, ${parent?.detached ?? false}, ${tags}, ${needsTags}
+      ${origin.version}, ${state}, clock.now, ${due}, ${due},
+      ${coalesces ? q`r.coalesce_key` : null}, ${parent}, ${origin.detached}, ${tags}, ${needsTags}
     from ${batch} r, (select ${NOW} as now) clock where ${condition}
     on conflict ${onConflict} ${alsoReturning}`;
 }

@@ -1,6 +1,14 @@
-import { type Claim, claimKey, type Outcome, type TaskState } from "../contract.js";
+import {
+  type Claim,
+  claimKey,
+  type ClaimedTask,
+  type Outcome,
+  type SuccessorRequest,
+  type TaskState,
+} from "../contract.js";
 import { type Announced, type Hint, workHints } from "../hints.js";
 import { markKeysDirty, markTasksKeysDirty } from "../limits/dirty-keys.js";
+import { markIdleKeysDirty, takeSuccessors } from "../limits/successors.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
@@ -11,6 +19,7 @@ import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD, lockTasks } from "./fence.
 import { addToHistory, type NewEvent } from "./history.js";
 import { enqueueOnDead } from "./on-dead.js";
 import { beginNextRounds } from "./rounds.js";
+import { toClaimedTask } from "./take.js";
 
 type Done = Extract<Outcome, { kind: "done" }>;
 type NotDone = Exclude<Outcome, Done>;
@@ -20,7 +29,10 @@ type Applied = Pick<Claim, "seq" | "fence">;
  * Records a batch of outcomes in one round trip, and says of each whether it was accepted. Sending an outcome again is
  * safe, and gives the same answer.
  */
-export function* finish(unordered: readonly Outcome[]): Operation<Announced<boolean[]>> {
+export function* finish(
+  unordered: readonly Outcome[],
+  requests: readonly SuccessorRequest[] = [],
+): Operation<Announced<{ accepted: boolean[]; successors: ClaimedTask[] }>> {
   // Sorted, because the tasks' rows are locked in this order.
   const outcomes = unordered.toSorted((a, b) => a.task.seq - b.task.seq);
   const done = outcomes.filter((outcome) => outcome.kind === "done");
@@ -31,12 +43,16 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
   const joining = suspensions.filter(({ targets }) => targets.some((target) => "children" in target));
   const receiving = suspensions.filter(({ targets }) => targets.some((target) => "message" in target));
 
+  const owner = requests[0]?.of[0]?.owner ?? "";
+  const succeeding = requests.map((request) => takeSuccessors(request, owner));
+  const succeeded = new Set(requests.flatMap(({ of }) => of));
   const onDead = enqueueOnDead(deaths);
   const updates = [complete(done), leaveRunning(others)];
   const [woken, ...afterWaking] = wakeJoined([...parents, ...joining.map(({ task }) => task.seq)]);
   const [received, ...afterReceiving] = wakeReceivers(receiving.map(({ task }) => task.seq));
   const rowsOf = yield* atomicallyByQuery([
-    (parents.size > 0 || others.length > 0) && lockTasks([...parents, ...outcomes.map(({ task }) => task.seq)]),
+    parents.size + others.length + requests.length > 0 &&
+      lockTasks([...parents, ...outcomes.map(({ task }) => task.seq)]),
     // These check that each claim is still held, so they go before the updates that end the claims.
     ...addToHistory(others.map(toEvent), IS_HELD),
     ...others.map((outcome) => outcome.kind === "reset" && forgetSteps(outcome)),
@@ -44,8 +60,10 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
     pauseKeys(others),
     ...beginWaits(suspensions),
     onDead,
+    ...succeeding,
     ...updates,
-    markKeysDirty(outcomes.map(({ task }) => task)),
+    markKeysDirty(outcomes.map(({ task }) => task).filter((task) => !succeeded.has(task))),
+    ...requests.map(markIdleKeysDirty),
     woken,
     ...afterWaking,
     received,
@@ -56,13 +74,14 @@ export function* finish(unordered: readonly Outcome[]): Operation<Announced<bool
   const hints: Hint[] = workHints([...rowsOf(woken), ...rowsOf(received), ...rowsOf(onDead), ...requeued]);
   if (done.length + deaths.length > 0) hints.push({ kind: "done" });
   const applied = updates.flatMap((update) => rowsOf(update));
-  if (applied.length === outcomes.length) return { result: outcomes.map(() => true), hints };
+  const successors = succeeding.flatMap((query) => rowsOf(query)).map((row) => toClaimedTask(owner, row));
+  if (applied.length === outcomes.length) return { result: { accepted: outcomes.map(() => true), successors }, hints };
   const accepted = new Set(applied.map(claimKey));
   const unapplied = outcomes.filter(({ task }) => !accepted.has(claimKey(task)));
   for (const claim of yield* findAppliedBefore(unapplied)) accepted.add(claimKey(claim));
   const stale = unapplied.filter(({ task }) => !accepted.has(claimKey(task)));
   yield* atomically(addToHistory(stale.map(({ task }) => ({ claim: task, kind: "refused" }))));
-  return { result: unordered.map(({ task }) => accepted.has(claimKey(task))), hints };
+  return { result: { accepted: unordered.map(({ task }) => accepted.has(claimKey(task))), successors }, hints };
 }
 
 /** The common outcome. It adds no row to the history. */

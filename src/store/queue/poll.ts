@@ -1,7 +1,8 @@
 import type { Clock } from "../../base/clock.js";
 import { ABANDONED_CASCADE } from "../admin/cascades.js";
 import type { PollRequest, PollResult } from "../contract.js";
-import { dirtyKeys } from "../limits/key-queues.js";
+import { hasOpenQueues, hasQueuesToOpen } from "../limits/key-queues.js";
+import { hasOverride } from "../limits/overrides.js";
 import { isPaused } from "../limits/pauses.js";
 import { firstDueAt } from "../schedules/due.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
@@ -9,7 +10,7 @@ import { IS_PLAIN, IS_SUSPECT, IS_TIMED } from "../sql/indexes.js";
 import { atomically, onlyRow } from "../sql/operation.js";
 import { byDialect, literal, type Operation, type Query, q } from "../sql/query.js";
 import { SQL_CALLS } from "../sql-api/relay.js";
-import { firstReady } from "./ready-queue.js";
+import { firstReadyOfEach, rangesOf } from "./ready-queue.js";
 import type { ScanBounds } from "./scan-bounds.js";
 
 /** A bounded poll looks no further ahead than this. The next poll comes sooner. */
@@ -37,6 +38,7 @@ interface NameRow {
   readonly firstPlain: number | null;
   readonly hasSuspects: number;
   readonly hasKeyQueues: number;
+  readonly hasOverride: number;
   readonly nextTickAt: number | null;
 }
 
@@ -51,11 +53,8 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
   };
   const waiting = (queue: Query): Query => q`
     from watchbill.tasks where state = 'waiting' and name = r.name and ${queue} and version <= r.version order by rank, seq`;
-  const afterCursors = (isFull ? [] : types).map((type) => {
-    const filter = { ...type, cursors: scans.get(type.name)?.cursors };
-    return firstReady<{ name: string; seq: number }>(q`name, seq`, filter, IS_PLAIN, 1);
-  });
-  const [totalsRows, names, heldSingletons, elapsed, ...found] = yield* atomically([
+  const ranges = isFull ? [] : types.flatMap((type) => rangesOf({ ...type, cursors: scans.get(type.name)?.cursors }));
+  const [totalsRows, names, heldSingletons, elapsed, found] = yield* atomically([
     q<Totals>`
       select ${NOW} as now, ${LAST_SEQ} as last_seq, ${SQL_CALLS} as sql_calls,
         ${earliest("run_at", q`from watchbill.tasks where ${IS_TIMED}`)} as next_task_at,
@@ -65,33 +64,38 @@ export function* poll({ types, singletons }: PollRequest, bounds: ScanBounds, cl
         ${earliest("loan_until", q`from watchbill.tuples where true`)} as next_return_at,
         ${earliest("at", q`from watchbill.tuple_events where position is null`)} as first_unordered_at,
         (${ABANDONED_CASCADE}) as abandoned_cascade`,
-    q<NameRow>`
+    types.length > 0 &&
+      q<NameRow>`
       select r.name, ${isFull ? q`(select seq ${waiting(IS_PLAIN)} limit 1)` : null} as first_plain,
         ${hasAny(waiting(IS_SUSPECT))} as has_suspects, ${firstDueAt(q`r.name`, isFull ? q`true` : q`s.due_at >= ${bounds.since}`)} as next_tick_at,
-        ${hasAny(dirtyKeys(q`r.name`))}
-          or ${hasAny(q`from watchbill.key_queues where name = r.name and turn is not null order by rank, turn`)}
-          or ${hasAny(q`from watchbill.key_queues where name = r.name and wake_at <= ${NOW} order by wake_at`)} as has_key_queues
+        ${hasOpenQueues(q`r.name`)} or ${hasQueuesToOpen(q`r.name`)} as has_key_queues, ${hasOverride(q`r.name`)} as has_override
       from ${table(types, { name: "text", version: "int" })} r where not ${isPaused(q`r.name`)}`,
     singletons.length > 0 &&
       q<{ name: string; owner: string }>`
         select name, owner from watchbill.singletons where name ${isIn(singletons)} and owner is not null`,
-    q<{ ms: number }>`select ${ELAPSED_MS} as ms`,
-    ...afterCursors,
+    isFull && types.length > 0 && q<{ ms: number }>`select ${ELAPSED_MS} as ms`,
+    ranges.length > 0 && firstReadyOfEach<{ name: string; seq: number }>(q`r.name, t.seq`, ranges, 1),
   ]);
   const { nextExpiryAt, nextReturnAt, firstUnorderedAt, lastSeq, ...totals } = onlyRow(totalsRows);
   if (isFull && types.length > 0) bounds.scannedFully(clock.now(), onlyRow(elapsed).ms);
-  const firstAfterCursors = new Map(found.flat().map(({ name, seq }) => [name, seq]));
+  const firstAfterCursors = new Map(found.map(({ name, seq }) => [name, seq]));
   const result = {
     ...totals,
     nextTupleAt: earlier(nextExpiryAt, nextReturnAt),
     nextWakeUpAt: earlier(totals.nextWakeUpAt, firstUnorderedAt && Math.min(firstUnorderedAt, totals.now)),
     nextTickAt: names.map(({ nextTickAt }) => nextTickAt).reduce(earlier, null),
     heldSingletons,
-    names: names.map(({ name, firstPlain, hasSuspects, hasKeyQueues }) => {
+    names: names.map(({ name, firstPlain, hasSuspects, hasKeyQueues, hasOverride }) => {
       const first = firstPlain ?? firstAfterCursors.get(name);
-      if (first === undefined) scans.get(name)?.foundNone(lastSeq);
-      else bounds.lowerTo(name, first);
-      return { name, hasPlain: first !== undefined, hasSuspects: hasSuspects === 1, hasKeyQueues: hasKeyQueues === 1 };
+      if (first === undefined && !hasOverride) scans.get(name)?.foundNone(lastSeq);
+      if (first !== undefined) bounds.lowerTo(name, first);
+      return {
+        name,
+        hasPlain: first !== undefined,
+        hasSuspects: hasSuspects === 1,
+        hasKeyQueues: hasKeyQueues === 1,
+        hasOverride: hasOverride === 1,
+      };
     }),
   };
   const { now, nextTaskAt, nextRecheckAt, nextWakeUpAt, nextTupleAt } = result;

@@ -26,6 +26,7 @@ import { wakeDue } from "../waits/timers.js";
 import { wakeForTuples } from "../waits/tuple-waits.js";
 import { claim, readClaims } from "./claim.js";
 import { enqueue, enqueueAll, enqueueInside } from "./enqueue.js";
+import { enqueueTogether, mayGoTogether } from "./enqueue-together.js";
 import { addNotes } from "./history.js";
 import { finish, release } from "./outcomes.js";
 import { poll } from "./poll.js";
@@ -33,7 +34,7 @@ import { readPriorities } from "./priorities.js";
 import { saveProgress } from "./progress.js";
 import { prune } from "../retention/retention.js";
 import { ScanBounds } from "./scan-bounds.js";
-import { explainFailure, loadSteps, recordSpawn, recordSteps, recordWrites } from "./steps.js";
+import { explainFailure, loadSteps, recordSpawn, recordSpawns, recordSteps, recordWrites } from "./steps.js";
 
 interface Parts {
   readonly database: Database;
@@ -55,7 +56,16 @@ export function queueStore(parts: Parts): QueueStore {
 function enqueueStore({ runner }: Parts): EnqueueStore {
   const group: GroupWrite<EnqueueRequest, EnqueueResult> = {
     async send(requests, options) {
-      const merged = mergeByType(requests);
+      const results: (EnqueueResult | undefined)[] = [];
+      // Under one name, the first try below is one statement already.
+      const simple = requests.some(({ name }) => name !== requests[0]?.name) ? requests.filter(mayGoTogether) : [];
+      if (simple.length > 0) {
+        const written = await runner.write(() => enqueueTogether(simple), options);
+        const byRequest = new Map(simple.map((request, index) => [request, written[index]?.[0]]));
+        results.push(...requests.map((request) => byRequest.get(request)));
+      }
+      const merged = mergeByType(requests, (place) => results[place] === undefined);
+      if (merged.length === 0) return results;
       const settled = await runner.writeTogether(
         merged.map(
           ({ request }) =>
@@ -64,7 +74,6 @@ function enqueueStore({ runner }: Parts): EnqueueStore {
         ),
         options,
       );
-      const results: (EnqueueResult | undefined)[] = [];
       for (const [index, each] of settled.entries()) {
         if (each.status === "rejected") throw each.reason;
         merged[index]?.places.forEach((place, task) => (results[place] = each.value[task]));
@@ -80,9 +89,13 @@ function enqueueStore({ runner }: Parts): EnqueueStore {
 }
 
 /** Merges requests that differ only in their tasks, and notes where each task came from. */
-function mergeByType(requests: readonly EnqueueRequest[]): { request: EnqueueRequest; places: number[] }[] {
+function mergeByType(
+  requests: readonly EnqueueRequest[],
+  isLeft: (place: number) => boolean,
+): { request: EnqueueRequest; places: number[] }[] {
   const merged = new Map<string, { request: EnqueueRequest & { tasks: unknown[] }; places: number[] }>();
   for (const [place, request] of requests.entries()) {
+    if (!isLeft(place)) continue;
     const type = `${request.version} ${request.maxWaiting} ${request.name}`;
     const group = merged.get(type) ?? { request: { ...request, tasks: [] }, places: [] };
     merged.set(type, group);
@@ -104,7 +117,12 @@ function claimStore({ database, runner, clock }: Parts, bounds: ScanBounds): Cla
     readPriorities: (requests) => database.run(() => readPriorities(requests, bounds), ENGINE_READ),
     claim: (request) => database.run(() => claim(request, bounds), ENGINE_WRITE).then(withSteps),
     claimLimited: (request) =>
-      database.run(() => claimLimited(request, `${request.owner} ${++limitedClaims}`), ENGINE_WRITE).then(withSteps),
+      database
+        .run(
+          () => claimLimited(request, `${request.owner} ${++limitedClaims}`, bounds.beginScan(request.name)),
+          ENGINE_WRITE,
+        )
+        .then(withSteps),
     assignKeys: (name, keys) => runner.write(() => assignKeys(name, keys), ENGINE_WRITE),
     readClaims: (owner, among) => database.run(() => readClaims(owner, among), ENGINE_READ),
     release: (claims) => runner.write(() => release(claims), ENGINE_WRITE),
@@ -119,6 +137,7 @@ function attemptStore({ database, runner }: Parts): AttemptStore {
     send: (records, options) => database.run(() => recordWrites(records), options),
     owns: (record, query) => record.writes?.some((write) => write === query) ?? false,
   };
+  const simpleSpawns = runner.mergedWriteOrNothing(recordSpawns, "client");
   const spawns = runner.groupCommit("client");
   const notes = runner.groupCommit("engine");
   return {
@@ -135,15 +154,17 @@ function attemptStore({ database, runner }: Parts): AttemptStore {
           return onlyRow(yield* recordWrites([record(value)]));
         },
       }),
-    recordSpawn(record, children) {
+    async recordSpawn(record, children) {
       const write = () => recordSpawn(record, children);
       const bytes = children.tasks.reduce((sum, { input }) => sum + input.length + BYTES_PER_TASK, 0);
-      return bytes > MAX_GROUPED_SPAWN_BYTES ? runner.writeAlone(write, "client") : spawns(write, bytes);
+      if (bytes > MAX_GROUPED_SPAWN_BYTES) return runner.writeAlone(write, "client");
+      return (mayGoTogether(children) && (await simpleSpawns({ record, children }, bytes))) || spawns(write, bytes);
     },
     explainFailure: (claim, step) => notes(() => withoutHints(explainFailure(claim, step))),
     addNotes: (claim, added) => notes(() => withoutHints(addNotes(claim, added))),
     saveProgress: (reports) => database.run(() => saveProgress(reports), ENGINE_WRITE),
-    finish: (outcomes) => runner.write(() => finish(outcomes), ENGINE_WRITE),
+    finish: async (outcomes) => (await runner.write(() => finish(outcomes), ENGINE_WRITE)).accepted,
+    finishAndClaim: (outcomes, requests) => runner.write(() => finish(outcomes, requests), ENGINE_WRITE),
     resumeEarly: (claim, stepsBegun) => notes(() => resumeEarly(claim, stepsBegun)),
     markAlone: (claim) => database.run(() => markAlone(claim), ENGINE_WRITE),
   };

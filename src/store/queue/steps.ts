@@ -5,7 +5,8 @@ import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { enqueueAll } from "./enqueue.js";
-import { CLAIM_COLUMNS, claimRow, HELD_FENCE, IS_HELD } from "./fence.js";
+import { enqueueTogether } from "./enqueue-together.js";
+import { CLAIM_COLUMNS, HELD_FENCE, IS_HELD } from "./fence.js";
 import { addToHistory } from "./history.js";
 
 export const STEP_COLUMNS = q`name, kind, status, value, failures, position, wake_at, fence`;
@@ -36,37 +37,67 @@ const REPLACE = q`
     node = excluded.node, at = excluded.at, wake_at = excluded.wake_at`;
 const IS_FINAL = q`s.status in ('done', 'failed')`;
 
-function insertSteps(records: readonly StepRecord[], value: Query, fence: Query, rest: Query): Query {
+/** Further columns of the batch `r` of records, for a condition to use. There is one row for each record. */
+interface Details {
+  readonly rows: readonly object[];
+  readonly columns: Record<string, "int" | "text">;
+}
+
+function batchOf(records: readonly StepRecord[], details: Details | undefined): Query {
+  const rows = records.map((record, index) => Object.assign(recordRow(record), details?.rows[index]));
+  const columns = records.some(receives) ? RECEIPT_COLUMNS : RECORD_COLUMNS;
   // Sorted, because the tasks' rows are locked in this order.
-  const rows = records.map(recordRow).sort((a, b) => a.task - b.task);
+  return table(
+    rows.sort((a, b) => a.task - b.task),
+    details ? { ...columns, ...details.columns } : columns,
+  );
+}
+
+function insertSteps<Row>(
+  records: readonly StepRecord[],
+  value: Query,
+  fence: Query,
+  rest: Query,
+  details?: Details,
+): Query<Row> {
   const hasTimes = records.some((record) => !record.isFirstAndLast);
   return q`
     insert into watchbill.steps as s (task, name, kind, status, value, failures, position, node, at, wake_at, fence)
     select r.task, r.name, r.kind, r.status, ${value}, r.failures, r.position, r.holder, ${NOW},
       ${hasTimes ? q`coalesce(r.wake_at, ${NOW} + r.wake_in_ms)` : null}, ${fence}
-    from ${table(rows, records.some(receives) ? RECEIPT_COLUMNS : RECORD_COLUMNS)} r ${rest}`;
+    from ${batchOf(records, details)} r ${rest}`;
 }
 
 /** A finished step shows that the task is not what crashes nodes. */
-function clearCrashes(records: readonly StepRecord[], condition: Query): Optional {
-  const claims = records
-    .filter(({ task, status }) => task.crashes > 0 && status === "done")
-    .map(({ task }) => claimRow(task));
-  const held = q`select r.task from ${table(claims, CLAIM_COLUMNS)} r where ${IS_HELD} and ${condition}`;
-  return claims.length > 0 && q`update watchbill.tasks set crashes = 0 where seq ${isIn(held)}`;
+function clearCrashes(records: readonly StepRecord[], condition: Query, details?: Details): Optional {
+  if (!records.some(({ task, status }) => task.crashes > 0 && status === "done")) return false;
+  const held = q`select r.task from ${batchOf(records, details)} r where r.status = 'done' and ${IS_HELD} and ${condition}`;
+  return q`update watchbill.tasks set crashes = 0 where seq ${isIn(held)} and crashes > 0`;
+}
+
+interface RecordOptions {
+  /** Only the records `r` for which this holds are stored. */
+  readonly condition?: Query;
+  readonly value?: Query;
+  readonly details?: Details;
+  readonly returning?: Query;
 }
 
 /**
  * Records steps together with other writes, which must not commit without them. A stale claim puts null into `fence`, and
  * so does a step that already has its outcome. That breaks a constraint, and rolls the whole transaction back.
  */
-export function recordOrAbort(records: readonly StepRecord[], condition = q`true`, value = q`r.value`): Optional[] {
+export function recordOrAbort<Row>(
+  records: readonly StepRecord[],
+  options: RecordOptions = {},
+): [Query<Row>, Optional] {
+  const { condition = q`true`, value = q`r.value`, details, returning = q`` } = options;
   const onConflict = records.every((record) => record.isFirstAndLast)
     ? q``
     : q`${REPLACE}, fence = case when ${IS_FINAL} then null else excluded.fence end`;
   return [
-    insertSteps(records, value, HELD_FENCE, q`where ${condition} ${onConflict}`),
-    clearCrashes(records, condition),
+    insertSteps(records, value, HELD_FENCE, q`where ${condition} ${onConflict} ${returning}`, details),
+    clearCrashes(records, condition, details),
   ];
 }
 
@@ -133,8 +164,25 @@ export function* explainFailure(claim: Claim, name: string): Operation<StoredSte
 
 /** Children are made in the transaction that records their ids, so a replay never makes them again. */
 export function* recordSpawn(record: StepRecord, children: EnqueueRequest): Operation<Announced<StoredStep>> {
-  const { hints } = yield* enqueueAll(children, { alongside: (condition) => recordOrAbort([record], condition) });
+  const { hints } = yield* enqueueAll(children, { alongside: (condition) => recordOrAbort([record], { condition }) });
   return { result: asStored(record), hints };
+}
+
+/** Many spawns in two statements. One that gives undefined is left for `recordSpawn`. */
+export function* recordSpawns(
+  spawns: readonly { readonly record: StepRecord; readonly children: EnqueueRequest }[],
+): Operation<Announced<(StoredStep | undefined)[]>> {
+  const records = spawns.map(({ record }) => record);
+  const rows = spawns.map(({ children: { tasks } }) => ({ childId: tasks[0]?.id, childNonce: tasks[0]?.nonce }));
+  const [steps, crashes] = recordOrAbort(records, {
+    condition: hasAny(q`from watchbill.tasks c where c.id = r.child_id and c.nonce = r.child_nonce`),
+    details: { rows, columns: { childId: "text", childNonce: "int" } },
+  });
+  const { result, hints } = yield* enqueueTogether(
+    spawns.map(({ children }) => children),
+    [steps, crashes],
+  );
+  return { result: records.map((record, index) => result[index] && asStored(record)), hints };
 }
 
 const PAGE = { steps: 5000, bytes: 8_000_000 } as const;

@@ -35,7 +35,7 @@ export class Poller {
     this.#stopping = stopping;
     this.#timer = new EarliestTimer(clock, () => this.#round());
     hints.on(({ kind }) => {
-      if (kind === "work" || kind === "stream") return;
+      if (kind === "work" || kind === "limit" || kind === "stream") return;
       this.#hints++;
       if (this.#waiters.size > 0) this.#roundIn(0);
     });

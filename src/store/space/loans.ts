@@ -2,9 +2,9 @@ import type { Lending, LoanRequest } from "../contract.js";
 import { type Announced, CHANGED } from "../hints.js";
 import { holdsLease } from "../leases/leases.js";
 import { FORCE_WRITE } from "../sql/force-write.js";
-import { advisoryLock, hasAny, isIn, NOW } from "../sql/fragments.js";
+import { advisoryLock, hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
-import { type Operation, type Query, q } from "../sql/query.js";
+import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 import { wasDoneBy, logTupleEvents, trimTupleEvents } from "./tuple-events.js";
 import { oldestMatches } from "./tuple-index.js";
 import { addWakeUps, deleteTuples, isMarked, markTuples } from "./tuples.js";
@@ -14,41 +14,69 @@ const BATCH = 1000;
 /** Goes before a loan's id, in the event that records its return. */
 const RETURNED = "returned ";
 
-const isLentAs = (loan: string): Query => q`t.loan = ${loan}`;
+const isLentAs = (loan: string | Query): Query => q`t.loan = ${loan}`;
 
-/** Lends the oldest match, and gives its body. A repeat gives the same tuple, and a try that arrives after its loan has ended gets none. */
-export function* lendTuple({ loan, pattern, term }: LoanRequest): Operation<Lending> {
+const hasEnded = (loan: string | Query): Query => q`(${wasDoneBy(loan)} or ${wasDoneBy(q`${RETURNED} || ${loan}`)})`;
+
+const batchOf = (loans: readonly string[]): Query =>
+  table(
+    loans.toSorted().map((loan) => ({ loan })),
+    { loan: "text" },
+  );
+
+/**
+ * Lends the oldest match of each request, and gives its body. A repeat gives the same tuple, and a try that arrives after
+ * its loan has ended gets none.
+ */
+export function* lendTuples(requests: readonly LoanRequest[]): Operation<Announced<Lending[]>> {
+  const batch = batchOf(requests.map(({ loan }) => loan));
+  const results = q<{ loan: string; body: string | null; hasEnded: number }>`
+    select r.loan, (select body from watchbill.tuples t where ${isLentAs(q`r.loan`)} for update) as body,
+      ${hasEnded(q`r.loan`)} as has_ended from ${batch} r`;
+  const rowsOf = yield* atomicallyByQuery([
+    // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
+    byDialect({ postgres: q`select count(*) from ${batch} r, lateral (${advisoryLock(q`r.loan`)}) locked` }),
+    ...requests.map(lendOldest),
+    // Its lock is a write, so that a repeat too waits for a synchronous standby.
+    results,
+  ]);
+  const byLoan = new Map(rowsOf(results).map((row) => [row.loan, row]));
+  const result = requests.map(({ loan }) => ({
+    body: byLoan.get(loan)?.body ?? undefined,
+    hasEnded: byLoan.get(loan)?.hasEnded === 1,
+  }));
+  return { result, hints: [] };
+}
+
+function lendOldest({ loan, pattern, term }: LoanRequest): Query {
   const [terms, isAllowed] =
     "owner" in term
       ? [q`owner = ${term.owner}`, holdsLease(term.owner)]
       : [q`loan_until = ${NOW} + ${term.holdMs}`, q`true`];
-  const hasEnded = q`(${wasDoneBy(loan)} or ${wasDoneBy(RETURNED + loan)})`;
   const oldest = q`
     select seq from (${oldestMatches(pattern, { limit: 1, lock: true })}) matching
-    where not ${hasAny(q`from watchbill.tuples t where ${isLentAs(loan)}`)}
-      and not ${hasEnded}`;
-  const [, , [lent], ended] = yield* atomically([
-    // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
-    advisoryLock(loan),
-    q`update watchbill.tuples set loan = ${loan}, ${terms} where seq ${isIn(oldest)} and ${isAllowed}`,
-    // This lock is a write, so that a repeat too waits for a synchronous standby.
-    q<{ body: string }>`select body from watchbill.tuples t where ${isLentAs(loan)} for update`,
-    q`select 1 where ${hasEnded}`,
-  ]);
-  return { body: lent?.body, hasEnded: ended.length > 0 };
+    where not ${hasAny(q`from watchbill.tuples t where ${isLentAs(loan)}`)} and not ${hasEnded(loan)}`;
+  return q`update watchbill.tuples set loan = ${loan}, ${terms} where seq ${isIn(oldest)} and ${isAllowed}`;
 }
 
-/** Removes the lent tuple. Returns false if the loan had ended. */
-export function* acknowledgeLoan(loan: string): Operation<Announced<boolean>> {
-  const mark = `acknowledged ${loan}`;
+/** Removes the lent tuples. Gives false for a loan that had ended. */
+export function* acknowledgeLoans(loans: readonly string[]): Operation<Announced<boolean[]>> {
+  const mark = `acknowledged ${loans[0]}`;
   const [taken] = yield* atomically([
-    q`update watchbill.tuples as t set mark = ${mark} where ${isLentAs(loan)} and coalesce(loan_until + 0 > ${NOW}, true) returning seq`,
-    logTupleEvents("take", isMarked(mark), loan),
+    q<{ loan: string }>`
+      update watchbill.tuples set mark = ${mark}
+      where loan ${isIn(loans)} and loan is not null and coalesce(loan_until + 0 > ${NOW}, true) returning loan`,
+    logTupleEvents("take", isMarked(mark), q`t.loan`),
     ...deleteTuples(isMarked(mark)),
   ]);
-  if (taken.length > 0) return { result: true, hints: [CHANGED] };
-  const [earlier] = yield* atomically([q`select 1 where ${wasDoneBy(loan)}`, ...FORCE_WRITE]);
-  return { result: earlier.length > 0, hints: [] };
+  const done = new Set(taken.map(({ loan }) => loan));
+  const others = loans.filter((loan) => !done.has(loan));
+  if (others.length > 0) {
+    const doneEarlier = q<{ loan: string }>`select r.loan from ${batchOf(others)} r where ${wasDoneBy(q`r.loan`)}`;
+    const [earlier] = yield* atomically([doneEarlier, ...FORCE_WRITE]);
+    for (const { loan } of earlier) done.add(loan);
+  }
+  return { result: loans.map((loan) => done.has(loan)), hints: taken.length > 0 ? [CHANGED] : [] };
 }
 
 export function* releaseLoan(loan: string): Operation<Announced<void>> {

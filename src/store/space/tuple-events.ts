@@ -17,10 +17,10 @@ const LAST_POSITION = q`(select cast(value as bigint) from watchbill.settings wh
 export function logTupleEvents(kind: TupleEventKind, which: Query, callId?: string | Query): Query {
   return q`
     insert into watchbill.tuple_events (at, kind, call_id, keys, body)
-    select ${NOW}, ${kind}, ${callId}, t.keys, t.body from watchbill.tuples t where ${which}`;
+    select ${NOW}, ${kind}, ${callId}, t.keys, t.body from watchbill.tuples t where ${which} order by t.seq + 0`;
 }
 
-export const wasDoneBy = (callId: string): Query =>
+export const wasDoneBy = (callId: string | Query): Query =>
   hasAny(q`from watchbill.tuple_events e where e.call_id = ${callId}`);
 
 const unordered = (since: number): Query =>

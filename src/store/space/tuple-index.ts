@@ -1,17 +1,23 @@
+import { groupBy } from "../../base/group-by.js";
 import type { FoundTuple, TupleKeys, TupleSearch } from "../contract.js";
-import { isIn, NOW, table } from "../sql/fragments.js";
+import { isIn, isKey, NOW, table } from "../sql/fragments.js";
+import { atomically } from "../sql/operation.js";
 import { literal, type Operation, type Query, q } from "../sql/query.js";
 
 export const toStoredKeys = (keys: TupleKeys): string => keys.join(" ");
 export const fromStoredKeys = (stored: string): TupleKeys => stored.split(" ");
 
+/** A pattern's keys, as values or as columns. */
+type Keys = readonly (string | Query)[];
+
 /** Keys are digests of one length with no wildcard in them, so a substring test is exact. */
-export function hasKeys(column: Query, pattern: TupleKeys): Query {
-  return pattern.reduce((all, key) => q`${all} and replace(${column}, ${key}, '') <> ${column}`, q`true`);
+export function hasKeys(column: Query, pattern: Keys): Query {
+  return pattern.reduce<Query>((all, key) => q`${all} and replace(${column}, ${key}, '') <> ${column}`, q`true`);
 }
 
 /** The keys worth searching by. A pattern's first key names only its space and length, which every other key implies. */
-export const searchKeysOf = (pattern: TupleKeys): TupleKeys => (pattern.length > 1 ? pattern.slice(1) : pattern);
+export const searchKeysOf = <Key>(pattern: readonly Key[]): readonly Key[] =>
+  pattern.length > 1 ? pattern.slice(1) : pattern;
 
 /** Counting stops at a key that is this common, so that choosing a key costs the same in a space of any size. */
 const COMMON = 32;
@@ -20,12 +26,15 @@ export const countUpToCommon = (rows: Query): Query =>
   q`(select count(*) from (select 1 ${rows} limit ${COMMON}) counted)`;
 
 /** The key of `pattern` that the fewest tuples have. In a tie the later one wins: tuples tend to begin with their kind. */
-function rarestKey(pattern: TupleKeys): Query {
-  const candidates = searchKeysOf(pattern).map((key, place) => ({ key, place }));
-  if (candidates.length === 1) return q`${candidates[0]?.key}`;
+function rarestKey(pattern: Keys): Query {
+  const keys = searchKeysOf(pattern);
+  if (keys.length === 1) return q`${keys[0]}`;
+  const candidates = keys
+    .map((key, place) => q`select ${key} as key, ${literal(String(place))} as place`)
+    .reduce((all, one) => q`${all} union all ${one}`);
   const tuples = countUpToCommon(q`from watchbill.tuple_keys k where k.key = c.key`);
   return q`(
-    select key from (select c.*, ${tuples} as tuples from ${table(candidates, { key: "text", place: "int" })} c) counts
+    select key from (select c.*, ${tuples} as tuples from (${candidates}) c) counts
     order by tuples, place desc limit 1)`;
 }
 
@@ -33,7 +42,8 @@ const IS_UNEXPIRED = q`coalesce(t.expires_at > ${NOW}, true)`;
 /** Whether the tuple `t` can be read or taken. */
 export const IS_AVAILABLE = q`${IS_UNEXPIRED} and coalesce(t.loan, '') = ''`;
 
-export interface MatchOptions extends TupleSearch {
+export interface MatchOptions extends Omit<TupleSearch, "writtenBy"> {
+  readonly writtenBy?: TupleSearch["writtenBy"] | Query;
   /** Locks what it finds, passing over what others have locked. */
   readonly lock?: boolean;
   readonly includeLoaned?: boolean;
@@ -43,7 +53,7 @@ export interface MatchOptions extends TupleSearch {
 }
 
 /** Selects the `seq` of the oldest live tuples that match. */
-export function oldestMatches(pattern: TupleKeys, options: MatchOptions): Query<{ seq: number }> {
+export function oldestMatches(pattern: Keys, options: MatchOptions): Query<{ seq: number }> {
   const { among, except = [] } = options;
   const live = q`
     select t.seq from watchbill.tuples t
@@ -61,4 +71,34 @@ export function oldestMatches(pattern: TupleKeys, options: MatchOptions): Query<
 export function* findTuples(pattern: TupleKeys, search: TupleSearch): Operation<FoundTuple[]> {
   return yield* q<FoundTuple>`
     select seq, body, written_at from watchbill.tuples where seq ${isIn(oldestMatches(pattern, search))} order by seq`;
+}
+
+export interface Search {
+  readonly pattern: TupleKeys;
+  readonly writtenBy?: number | null | undefined;
+}
+
+/** The oldest match of each search, by one statement for each length of pattern. Without `withBodies`, those are null. */
+export function* findOldest(searches: readonly Search[], withBodies = true): Operation<(FoundTuple | undefined)[]> {
+  const numbered = searches.map((search, place) => ({ ...search, place }));
+  const queries = Array.from(groupBy(numbered, ({ pattern }) => pattern.length)).map(([length, group]) => {
+    const names = Array.from({ length }, (_, index) => `key${index}`);
+    const rows = group.map(({ place, pattern, writtenBy }) => {
+      const row: Record<string, unknown> = { place, writtenBy: writtenBy ?? Number.MAX_SAFE_INTEGER };
+      for (const [index, name] of names.entries()) row[name] = pattern[index];
+      return row;
+    });
+    const batch = table(rows, {
+      place: "int",
+      writtenBy: "int",
+      ...Object.fromEntries(names.map((name) => [name, "text"])),
+    });
+    const columns = names.map((name) => literal(`r.${name}`));
+    const oldest = oldestMatches(columns, { limit: 1, writtenBy: q`r.written_by` });
+    return q<FoundTuple & { place: number }>`
+      select r.place, found.seq, found.written_at, ${withBodies ? q`found.body` : null} as body
+      from ${batch} r cross join watchbill.tuples found where found.seq ${isKey(q`(${oldest})`)}`;
+  });
+  const found = new Map((yield* atomically(queries)).flat().map(({ place, ...tuple }) => [place, tuple]));
+  return searches.map((_, place) => found.get(place));
 }

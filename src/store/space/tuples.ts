@@ -1,8 +1,8 @@
-import type { NewTuple, StepRecord, StoredStep, TupleWait } from "../contract.js";
+import { groupBy } from "../../base/group-by.js";
+import type { NewTuple } from "../contract.js";
 import { spaceFull } from "../errors.js";
 import { type Announced, CHANGED } from "../hints.js";
 import { measureRoom, plainlyFits, spaceOf } from "../limits/capacity.js";
-import { readFinalStep, recordOrAbort } from "../queue/steps.js";
 import { FORCE_WRITE } from "../sql/force-write.js";
 import { advisoryLock, hasAny, isIn, NOW, TRANSACTION_ID, table, wordsOf } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, onlyRow } from "../sql/operation.js";
@@ -39,7 +39,7 @@ export function deleteTuples(which: Query): Query[] {
 export function addWakeUps(which: Query): Query {
   return q`
     insert into watchbill.wake_ups (due_at, tuple, readers_after, takers_after)
-    select ${NOW}, t.seq, 0, 0 from watchbill.tuples t where ${which}`;
+    select ${NOW}, t.seq, 0, 0 from watchbill.tuples t where ${which} order by t.seq + 0`;
 }
 
 export function* writeTuple(tuple: NewTuple, maxTuples = MAX_TUPLES_PER_SPACE): Operation<Announced<void>> {
@@ -54,19 +54,54 @@ export function* writeTuple(tuple: NewTuple, maxTuples = MAX_TUPLES_PER_SPACE): 
   return (yield* insertTuple(tuple, q`true`)) ?? { result: undefined, hints: [CHANGED] };
 }
 
+/** Writes tuples that replace nothing, with the statements of one. It gives undefined for those that `writeTuple` must decide. */
+export function* writeTuples(tuples: readonly NewTuple[]): Operation<Announced<(true | undefined)[]>> {
+  const spaces = Array.from(
+    groupBy(tuples, ({ space }) => space),
+    ([name, { length }]) => ({ name, wanted: length }),
+  );
+  const withRoom = q`
+    select s.name from ${table(spaces, { name: "text", wanted: "int" })} s
+    where ${plainlyFits(spaceOf(q`s.name`, MAX_TUPLES_PER_SPACE), q`s.wanted`)}`;
+  const [inserted] = yield* atomically([insertRows(tuples, q`r.space ${isIn(withRoom)}`), ...publishNew(tuples)]);
+  const written = new Set(inserted.map(({ id }) => id));
+  return { result: tuples.map(({ id }) => written.has(id) || undefined), hints: written.size > 0 ? [CHANGED] : [] };
+}
+
+function insertRows(
+  tuples: readonly NewTuple[],
+  condition: Query,
+): Query<{ id: string; transactionId: string | null }> {
+  const rows = tuples.map((tuple) => ({ ...tuple, keys: toStoredKeys(tuple.keys) }));
+  return q`
+    insert into watchbill.tuples (id, space, written_at, expires_at, keys, body)
+    select r.id, r.space, ${NOW}, ${NOW} + r.ttl_ms, r.keys, r.body
+    from ${table(rows, { id: "text", space: "text", ttlMs: "int", keys: "text", body: "text" })} r
+    where ${condition} and not ${wasDoneBy(q`r.id`)} on conflict (id) do nothing returning id, ${TRANSACTION_ID} as transaction_id`;
+}
+
+/** A tuple's absence does not show that it is new: it may have been taken since an earlier try. */
+const isNew = (tuples: readonly NewTuple[]): Query =>
+  q`t.id ${isIn(tuples.map(({ id }) => id))} and not ${wasDoneBy(q`t.id`)}`;
+
+/** Lets searches, waiting tasks and watchers find those of the tuples that have just been inserted. */
+function publishNew(tuples: readonly NewTuple[]): Query[] {
+  return [
+    q`insert into watchbill.tuple_keys (key, tuple)
+      select word.value, t.seq from watchbill.tuples t, ${wordsOf(q`t.keys`, "word")} where ${isNew(tuples)}`,
+    addWakeUps(isNew(tuples)),
+    logTupleEvents("write", isNew(tuples), q`t.id`),
+  ];
+}
+
 /** Gives undefined if `condition` does not hold, or if an earlier try wrote the tuple. */
 function* insertTuple(tuple: NewTuple, condition: Query): Operation<Announced<void> | undefined> {
   const { id, replace } = tuple;
-  // The tuple's absence does not show that it is new: it may have been taken since an earlier try.
-  const isNew = q`t.id = ${id} and not ${wasDoneBy(id)}`;
-  const insert = q<{ transactionId: string | null }>`
-    insert into watchbill.tuples (id, space, written_at, expires_at, keys, body)
-    select ${id}, ${tuple.space}, ${NOW}, ${NOW} + ${tuple.ttlMs}, ${toStoredKeys(tuple.keys)}, ${tuple.body}
-    where ${condition} and not ${wasDoneBy(id)} on conflict (id) do nothing returning ${TRANSACTION_ID} as transaction_id`;
+  const insert = insertRows([tuple], condition);
   const mark = `replaced by ${id}`;
   const replaced = (pattern: NonNullable<typeof replace>): Query => q`
     select seq from (${oldestMatches(pattern, { limit: MAX_TUPLES_PER_SPACE, includeLoaned: true })}) matching
-    where ${hasAny(q`from watchbill.tuples t where ${isNew}`)}`;
+    where ${hasAny(q`from watchbill.tuples t where ${isNew([tuple])}`)}`;
   const rowsOf = yield* atomicallyByQuery(
     [
       // Without the lock, two writers at once would each find nothing to replace.
@@ -74,37 +109,11 @@ function* insertTuple(tuple: NewTuple, condition: Query): Operation<Announced<vo
       insert,
       // The new tuple has no index entries yet, so it does not replace itself.
       ...(replace ? [markTuples(mark, replaced(replace)), ...deleteTuples(isMarked(mark))] : []),
-      q`insert into watchbill.tuple_keys (key, tuple)
-      select word.value, t.seq from watchbill.tuples t, ${wordsOf(q`t.keys`, "word")} where ${isNew}`,
-      addWakeUps(isNew),
-      logTupleEvents("write", isNew, id),
+      ...publishNew([tuple]),
     ],
     // A replacing write that arrived after its caller had given up would replace a newer tuple.
     replace && "confirmed",
   );
   const [row] = rowsOf(insert);
   return row && { result: undefined, hints: [CHANGED], transactionId: row.transactionId ?? undefined };
-}
-
-/** Records the oldest match as the step's value, and takes it in the same transaction if asked to. */
-export function* recordTuple(record: StepRecord, wait: TupleWait): Operation<Announced<StoredStep | undefined>> {
-  const { task, name } = record;
-  const search = { limit: 1, lock: wait.take, writtenBy: wait.deadline, among: wait.values && [...wait.values.keys()] };
-  const recorded = readFinalStep(task, name);
-  const oldest = q`
-    select seq from (${oldestMatches(wait.pattern, search)}) matching where (${readFinalStep(task, name, q`1`)}) is null`;
-  const mark = `taken by ${task.seq} ${task.fence} ${name}`;
-  const chosen = q`from watchbill.tuples t where ${wait.take ? isMarked(mark) : q`t.seq ${isIn(oldest)}`}`;
-  const values = Array.from(wait.values ?? [], ([seq, value]) => ({ seq, value }));
-  const value = wait.values
-    ? q`(select v.value from ${table(values, { seq: "int", value: "text" })} v where v.seq = t.seq)`
-    : q`t.body`;
-  const rowsOf = yield* atomicallyByQuery([
-    wait.take && markTuples(mark, oldest),
-    ...recordOrAbort([record], hasAny(chosen), q`(select ${value} ${chosen})`),
-    ...(wait.take ? [logTupleEvents("take", isMarked(mark)), ...deleteTuples(isMarked(mark))] : []),
-    recorded,
-  ]);
-  const [step] = rowsOf(recorded);
-  return { result: step, hints: step && wait.take ? [CHANGED] : [] };
 }

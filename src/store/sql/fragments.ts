@@ -77,7 +77,7 @@ function snakeCase(name: string): string {
 }
 
 /** Takes a lock that lasts until the commit. Stores in other schemas of the database do not share it. */
-export function advisoryLock(name: string, condition = q`true`): Query {
+export function advisoryLock(name: string | Query, condition = q`true`): Query {
   return byDialect({
     // The cast is for a caller's transaction in Prisma, which cannot read a `void` column.
     postgres: q`select pg_advisory_xact_lock(hashtextextended('watchbill' || ' ' || ${name}, 0))::text where ${condition}`,
@@ -102,6 +102,17 @@ export function joinFirstRows(source: string, alias: string, rest: Query): Query
   return byDialect({
     sqlite: q`left join ${from} ${as} on ${as}.rowid in (select t.rowid from ${from} t ${rest})`,
     postgres: q`left join lateral (select * from ${from} t ${rest}) ${as} on true`,
+  });
+}
+
+/**
+ * Selects `columns` of the first few tasks `t` for each row `r` of a batch. `rest` holds the `where`, `order by` and
+ * `limit`. The order of the rows is lost.
+ */
+export function firstTasksOfEach<Result>(batch: Query, columns: Query, rest: Query): Query<Result> {
+  return byDialect({
+    sqlite: q`select ${columns} from ${batch} r cross join watchbill.tasks t where t.seq in (select t.seq from watchbill.tasks t ${rest})`,
+    postgres: q`select found.* from ${batch} r cross join lateral (select ${columns} from watchbill.tasks t ${rest}) found`,
   });
 }
 

@@ -1,5 +1,3 @@
-import type { Clock } from "../../base/clock.js";
-import { mergedWrites } from "../commit/merged-writes.js";
 import type { Runner } from "../commit/runner.js";
 import { BYTES_PER_ENTRY, type NewStreamEntry, type StreamStore } from "../contract.js";
 import { CLIENT_READ, type Database, ENGINE_READ } from "../database.js";
@@ -9,8 +7,8 @@ import { appendToStreams, openStream } from "./write.js";
 const addBytes = (sum: number, { value, resets }: NewStreamEntry): number =>
   sum + BYTES_PER_ENTRY + (value?.length ?? resets?.bytes ?? 0);
 
-export function streamStore(database: Database, runner: Runner, clock: Clock): StreamStore {
-  const append = mergedWrites({ runner, clock, pool: "engine" }, appendToStreams);
+export function streamStore(database: Database, runner: Runner): StreamStore {
+  const append = runner.mergedWrite(appendToStreams, "engine");
   const open = runner.groupRead(ENGINE_READ);
   const find = runner.groupRead(CLIENT_READ);
   return {

@@ -46,7 +46,7 @@ export const hasTagsOption = (name: string | Query): Query =>
  * The tags that a new child inherits. If a node has yet to add some to the parent, its row is locked. The child then either
  * gets them here, or is in place when that node passes them down.
  */
-export function tagsOfParent(seq: number): Query {
+export function tagsOfParent(seq: number | Query): Query {
   const parent = q`from watchbill.tasks p where p.seq = ${seq}`;
   return q`(select case when p.needs_tags is null then p.tags else (select p.tags ${parent} for update) end ${parent})`;
 }

@@ -1,7 +1,7 @@
 import { type Announced, workHints } from "../hints.js";
 import { lockTasks } from "../queue/fence.js";
 import { orderTupleEvents } from "../space/tuple-events.js";
-import { IS_AVAILABLE, oldestMatches } from "../space/tuple-index.js";
+import { findOldest, IS_AVAILABLE, oldestMatches } from "../space/tuple-index.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
@@ -82,12 +82,17 @@ export function* wakeForTuples(since: number): Operation<Announced<boolean>> {
   return { result: hasMore, hints: workHints([...rowsOf(woken), ...rowsOf(wokenReceivers)]) };
 }
 
+const hasRejected = ({ rejected }: Waiter): boolean => rejected.length > 0;
+
 /** The tasks, with their fences, for whose waits a tuple is there already. */
 function* findServed(waiters: readonly Waiter[]): Operation<Map<number, number>> {
-  const found = yield* atomically(
-    waiters.map(({ pattern, rejected }) => oldestMatches(pattern, { limit: 1, except: rejected })),
+  const [plain, picky] = [waiters.filter((each) => !hasRejected(each)), waiters.filter(hasRejected)];
+  const found = yield* findOldest(plain, false);
+  const others = yield* atomically(
+    picky.map(({ pattern, rejected }) => oldestMatches(pattern, { limit: 1, except: rejected })),
   );
-  return new Map(waiters.filter((_, index) => found[index]?.length).map(({ task, fence }) => [task, fence]));
+  const served = [...plain.filter((_, index) => found[index]), ...picky.filter((_, index) => others[index]?.length)];
+  return new Map(served.map(({ task, fence }) => [task, fence]));
 }
 
 /** Adds to `chosen` the tasks that one tuple wakes: every reader, and a few takers. Returns what remains to be done. */

@@ -25,5 +25,16 @@ export function limits(ddl: Ddl): string[] {
       select name, key from watchbill.nudges group by name, key order by min(seq)`,
     ddl.index("dirty_keys_by_name", "dirty_keys (name, seq)"),
     "drop table watchbill.nudges",
+
+    // See limits/shared-limits.ts.
+    `create table watchbill.shared_limits (
+      name ${ddl.label} primary key, starts text, claimed_by text not null default '', wanted_by text, wanted_until bigint)`,
+    // A name's or a shared limit's own row has the empty key. `allowance` is JSON.
+    `create table watchbill.limit_overrides (
+      scope ${ddl.label} not null, name ${ddl.label} not null, key ${ddl.label} not null, allowance text not null,
+      primary key (scope, name, key))`,
+    // The shared limit and the batch of the task's latest claim.
+    `alter table watchbill.tasks add column shared_limit ${ddl.label}`,
+    "alter table watchbill.tasks add column batch bigint",
   ];
 }

@@ -1,4 +1,6 @@
-import type { Throttle } from "./contract.js";
+import type { Throttle } from "../contract.js";
+import { NOW } from "../sql/fragments.js";
+import { type Query, q } from "../sql/query.js";
 
 /** Starts that are close together share one entry, with the later time. That bounds the size, and can only delay a start. */
 const ENTRIES_PER_WINDOW = 64;
@@ -41,4 +43,12 @@ export class SlidingWindow {
   toStored(): string | null {
     return this.#entries.length > 0 ? JSON.stringify(this.#entries) : null;
   }
+}
+
+/**
+ * A stored window whose entry for `readAt` is moved to the time of this statement. On a busy node, a claim may commit long
+ * after it read the clock, and its starts must count from then.
+ */
+export function stampedNow(stored: Query, readAt: number): Query {
+  return q`replace(${stored}, ${`[${readAt},`}, '[' || ${NOW} || ',')`;
 }

@@ -1,0 +1,40 @@
+import type { SuccessorRequest } from "../contract.js";
+import { holdsLease } from "../leases/leases.js";
+import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
+import { mayPrefetch, take, type TakenRow } from "../queue/take.js";
+import { hasAny, isIn, table } from "../sql/fragments.js";
+import { type Query, q } from "../sql/query.js";
+import { hasOpenQueues, hasQueuesToOpen, isInKeyQueue, isOfKey } from "./key-queues.js";
+import { hasOverride } from "./overrides.js";
+import { isPaused } from "./pauses.js";
+import { unkeyedTasks } from "./unkeyed.js";
+
+// When a key runs one task at a time, the commit that ends one task can claim the next. That takes one round trip for each
+// task in place of three, and touches no key queue. It is done only while no other key is waiting for its turn.
+//
+// It needs no lock on the name. No other claim ever sees the key idle, so none can choose a task of it.
+
+/** Run it before the statement that ends the tasks' claims. */
+export function takeSuccessors({ name, version, of }: SuccessorRequest, owner: string): Query<TakenRow> {
+  const rows = of.map((task) => ({ ...claimRow(task), ofKey: task.key }));
+  // The states sort as running, scheduled, waiting. So the first task is a waiting one only if no other holds the key.
+  const first = q`
+    select case when t.state = 'waiting' then t.seq end from watchbill.tasks t
+    where ${isOfKey(name, q`r.of_key`)} and t.seq <> r.task order by t.name, t.state, t.seq limit 1`;
+  const isOnlyTurn = q`not ${hasOpenQueues(name)} and not ${hasQueuesToOpen(name)} and not ${hasAny(unkeyedTasks(name))}`;
+  const firsts = q`
+    select (${first}) from ${table(rows, { ...CLAIM_COLUMNS, ofKey: "text" })} r
+    where ${isOnlyTurn} and not ${isPaused(name)} and not ${hasOverride(name)} and ${holdsLease(owner)}
+      and not ${isPaused(name, q`r.of_key`)} and not ${hasOverride(name, q`r.of_key`)} and ${IS_HELD}`;
+  const unlocked = q`
+    select seq from watchbill.tasks t where seq ${isIn(firsts)} and t.state || '' = 'waiting' and t.fence = 0
+      and t.version <= ${version} and ${mayPrefetch(q`t`)} for update skip locked`;
+  return take(owner, q`seq ${isIn(unlocked)}`, { isPrefetched: q`1` });
+}
+
+/** Marks the keys that have no successor. Run it after the statement that ends the tasks' claims. */
+export function markIdleKeysDirty({ name, of }: SuccessorRequest): Query {
+  const isRunning = hasAny(q`from watchbill.tasks t where ${isInKeyQueue(name, q`r.key`, "running")}`);
+  return q`
+    insert into watchbill.dirty_keys (name, key) select ${name}, r.key from ${table(of, { key: "text" })} r where not ${isRunning}`;
+}
