@@ -24,6 +24,7 @@ export type { BatchRun } from "./definitions/batch-run.js";
 export { type Limit, type LimitOptions, limit } from "./definitions/limit.js";
 export type { ErrorData } from "./definitions/error-data.js";
 export { PermanentError, RetryAfterError, StepError } from "./definitions/errors.js";
+export type { DrainResult } from "./worker/idle-detector.js";
 export type { NodeEvents } from "./definitions/events.js";
 export type { HistoryEntry } from "./client/history.js";
 export type { Awaiting, Obstacle } from "./client/obstacle.js";

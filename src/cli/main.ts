@@ -19,7 +19,7 @@ import { spaceCommand } from "./commands/space.js";
 import { statusCommand } from "./commands/status.js";
 import { stepsCommand } from "./commands/steps.js";
 import { EXIT, Failure, sanitizeMessage, printError } from "./errors.js";
-import { addPostgresOptions } from "./connection/store.js";
+import { addSharedOptions } from "./connection/store.js";
 
 const COMMANDS = {
   "Run:": [runCommand, enqueueCommand],
@@ -41,7 +41,7 @@ const COMMANDS = {
 /** Commander does not pass settings on to commands that were made apart from their parent. */
 function configure(command: Command): Command {
   for (const subcommand of command.commands) configure(subcommand);
-  addPostgresOptions(command);
+  addSharedOptions(command);
   return command.exitOverride().configureOutput({ outputError: (message, write) => write(sanitizeMessage(message)) });
 }
 

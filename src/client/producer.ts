@@ -4,6 +4,7 @@ import { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { checkOptions, choice, invalidOption, type OptionRules } from "../base/options.js";
 import type { StoreAccess } from "../store/access.js";
+import { isSqliteDatabase } from "../store/driver-connection.js";
 import type { Enqueued, EnqueueRequest, EnqueueResult, Grouped } from "../store/contract.js";
 import { mayFitLater } from "../store/errors.js";
 import { type Draft, ITEM_OPTIONS, type Requests } from "./requests.js";
@@ -57,7 +58,7 @@ export class Producer {
     make: () => EnqueueRequest | Promise<EnqueueRequest>,
     { tx, whenFull }: BatchOptions,
   ): Promise<Enqueued[]> {
-    const synchronous = typeof (tx as { inTransaction?: unknown } | null)?.inTransaction === "boolean";
+    const synchronous = isSqliteDatabase(tx);
     const write = (request: EnqueueRequest) => this.#access.store.enqueueInside(tx, request);
     const begin = (): Enqueued[] | Promise<Enqueued[]> => {
       this.#access.checkWrite(tx);
@@ -70,7 +71,7 @@ export class Producer {
       throw invalidOption(
         "input",
         "an asynchronous schema",
-        "a synchronous one, or the task's name, with a better-sqlite3 `tx`",
+        "a synchronous one, or the task's name, with a SQLite database as `tx`",
       );
     };
     return synchronous ? Promise.resolve(begin()) : (async () => begin())();

@@ -7,6 +7,7 @@ import { decodeValue } from "../base/values.js";
 import type { StoreAccess } from "../store/access.js";
 import { type Ending, hasEnded } from "../store/contract.js";
 import { idConflict } from "../store/errors.js";
+import { notFound } from "./not-found.js";
 import type { Client, ResultOptions } from "./types.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { definitionOf } from "../definitions/definition.js";
@@ -46,14 +47,6 @@ export function createResultMethod({ store, clock, poller }: StoreAccess): Clien
     typeof first === "string"
       ? wait(undefined, first, second as ResultOptions)
       : wait(definitionOf(first).name, second as string, third)) as Client["result"];
-}
-
-export function notFound(id: string): WatchbillError {
-  return new WatchbillError("NOT_FOUND", {
-    message: `There is no task ${JSON.stringify(id)}.`,
-    remedy: "Check the id and the store. A task that has ended is kept only as long as its `keep` says.",
-    details: { id },
-  });
 }
 
 function resultTimedOut(id: string, timeoutMs: number): WatchbillError {

@@ -8,6 +8,7 @@ import type { CallerTransaction } from "../definitions/caller-transaction.js";
 import { type Message, toMessage } from "../definitions/message.js";
 import { validate } from "../definitions/validate.js";
 import type { StoreAccess } from "../store/access.js";
+import { isSqliteDatabase } from "../store/driver-connection.js";
 import { MAX_UNREAD_MESSAGES, type NewMessage, type SendResult } from "../store/contract.js";
 import { notFound } from "./not-found.js";
 
@@ -45,7 +46,7 @@ export class Sender {
 
   /** A better-sqlite3 transaction cannot await, so with one this writes, or throws and rolls it back, before it returns. */
   send(taskId: string, kind: Message | string, value: unknown, options: SendOptions = {}): Promise<Sent> {
-    const isSynchronous = typeof (options?.tx as { inTransaction?: unknown } | null)?.inTransaction === "boolean";
+    const isSynchronous = isSqliteDatabase(options?.tx);
     const begin = (): Sent | Promise<Sent> => {
       checkOptions("send", options, { id: "value", tx: "value" });
       const { id, tx } = options;
@@ -56,7 +57,7 @@ export class Sender {
         throw invalidOption(
           "message",
           "an asynchronous schema",
-          "a synchronous one, or the message's name, with a better-sqlite3 `tx`",
+          "a synchronous one, or the message's name, with a SQLite database as `tx`",
         );
       const result = tx === undefined ? this.#sendInOrder(taskId, draft) : this.#sendInside(tx, taskId, draft);
       return result instanceof Promise ? result.then((each) => toSent(taskId, each)) : toSent(taskId, result);

@@ -3,7 +3,7 @@ import { decodeStored } from "../base/values.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import type { StoreAccess } from "../store/access.js";
 import type { StepCursor, StepRow } from "../store/contract.js";
-import { notFound } from "./results.js";
+import { notFound } from "./not-found.js";
 import type { StepInfo } from "./task-info.js";
 import type { StepPage, StepsOptions } from "./types.js";
 

@@ -2,12 +2,8 @@ import { type Duration, toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
 import { invalidOption } from "../base/options.js";
 import { readProperty } from "../base/read-property.js";
+import { PERMANENT, RETRY_AFTER } from "../base/retry-symbols.js";
 import { type ErrorData, STEP_FAILURE } from "./error-data.js";
-
-// These errors are recognised by a symbol and not by their class, because a task file and a node may each load their
-// own copy of the library.
-export const PERMANENT = Symbol.for("watchbill.permanent");
-export const RETRY_AFTER = Symbol.for("watchbill.retryAfter");
 
 /**
  * Throw this to fail a step or a task at once, with no retries.

@@ -2,9 +2,9 @@
 import { type ErrorCode, hasCode } from "../base/errors.js";
 import type { Random } from "../base/random.js";
 import { readProperty } from "../base/read-property.js";
+import { PERMANENT, RETRY_AFTER } from "../base/retry-symbols.js";
 import { type Backoff, backoffDelays } from "../resilience/backoff.js";
 import { MAX_BACKOFF_MS } from "../store/contract.js";
-import { PERMANENT, RETRY_AFTER } from "./errors.js";
 
 const FIRST_DELAY = "1s";
 const DELAY_AFTER_STORE_ERROR_MS = 1000;

@@ -23,7 +23,7 @@ export interface Task<Input = unknown, Output = unknown, Parsed = Input, Returne
    * ```
    */
   handle<Actual extends Returned | PromiseLike<Returned>>(
-    handler: Handler<Parsed, Actual> & ReturnsStorable<Actual>,
+    handler: Handler<Parsed, Actual, Input> & ReturnsStorable<Actual>,
   ): Task<Input, unknown extends Output ? Awaited<Actual> : Output, Parsed, Returned>;
 }
 
@@ -65,7 +65,7 @@ export function task<Input, Parsed, Returned, Output>(
     input: Schema<Input, Parsed>;
     output: Schema<Returned, Output>;
   },
-  handler: Handler<NoInfer<Parsed>, NoInfer<Returned | PromiseLike<Returned>>> | undefined,
+  handler: Handler<NoInfer<Parsed>, NoInfer<Returned | PromiseLike<Returned>>, NoInfer<Input>> | undefined,
 ): Task<Input, Output, Parsed, Returned>;
 /**
  * Defines a task whose result is checked by a schema.
@@ -99,7 +99,7 @@ export function task<Input, Returned, Output>(
 export function task<Input, Parsed, Returned = unknown>(
   name: string,
   options: TaskOptions<NoInfer<Parsed>, NoInfer<Input>> & { input: Schema<Input, Parsed>; output?: undefined },
-  handler: (Handler<NoInfer<Parsed>, Returned> & ReturnsStorable<Returned>) | undefined,
+  handler: (Handler<NoInfer<Parsed>, Returned, NoInfer<Input>> & ReturnsStorable<Returned>) | undefined,
 ): Task<Input, Awaited<Returned>, Parsed>;
 /**
  * Defines a task with options and no schema.

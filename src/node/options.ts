@@ -145,6 +145,9 @@ export function checkStartOptions(options: StartOptions) {
       size: "value",
       profile: "value",
       zone: "value",
+      state: "value",
+      rank: "value",
+      voter: "boolean",
     });
     settingsFrom({ ...gossip, name: "node", secret: "the store has the real one" });
   }

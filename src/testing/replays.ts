@@ -16,6 +16,7 @@ const STEP_METHODS: readonly PropertyKey[] = [
   "sleepUntil",
   "race",
   "waitFor",
+  "receive",
   "spawn",
   "spawnMany",
   "join",

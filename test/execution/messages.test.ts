@@ -207,3 +207,18 @@ test("an endless task forgets the ids of its messages a week after it read them"
   }
   expect(await node.sql`select count(*) as kept from watchbill_messages`).toEqual([{ kept: 8 }]);
 });
+
+test("`testNode` replays a handler after each message", async () => {
+  let passes = 0;
+  const twice = task("twice", async (_, run) => [
+    ++passes,
+    await run.receive("a", number),
+    await run.receive("b", number),
+  ]);
+  const node = await startTestNode({ tasks: [twice] });
+  await node.pause(twice);
+  const { id } = await node.enqueue(twice);
+  await Promise.all([1, 2].map((n) => node.send(id, number, n)));
+  await node.resume(twice);
+  expect(await node.result(id)).toEqual([3, 1, 2]);
+});

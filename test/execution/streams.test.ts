@@ -2,6 +2,7 @@ import { expect, test } from "vitest";
 import { eventStream, PermanentError, type StreamEvent, task } from "watchbill";
 import {
   connectClient,
+  eventually,
   gate,
   nodeOnNewStore,
   recordingLogger,
@@ -10,7 +11,7 @@ import {
   times,
 } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
-import { newStore, onBothStores } from "../support/stores.js";
+import { isBehindPooler, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 
 async function collect(events: AsyncIterable<StreamEvent>, onEach = (_: StreamEvent): unknown => undefined) {
   const all: StreamEvent[] = [];
@@ -236,3 +237,19 @@ test("a retry from a step resets it and the later ones, and a delete leaves no c
   await node.delete(id);
   expect(await node.sql`select task from watchbill_chunks union select task from watchbill_messages`).toEqual([]);
 });
+
+test.skipIf(!postgresUrl || isBehindPooler)(
+  "a client listens on one connection, and only while it has readers",
+  async () => {
+    const store = await newStore("postgres");
+    const client = connectClient(store);
+    const { id } = await client.enqueue("unserved");
+    const listeners = () =>
+      store.query("select from pg_stat_activity where datname = current_database() and query like 'listen%'");
+    const readers = [client.watch(id), client.watch(id)];
+    await Promise.all(readers.map((reader) => reader.next()));
+    await eventually(async () => expect(await listeners()).toHaveLength(1));
+    for (const reader of readers) await reader.return?.();
+    await eventually(async () => expect(await listeners()).toHaveLength(0));
+  },
+);

@@ -28,7 +28,7 @@ const checks = {
       await client.counts();
     }
     assert.equal(countTasks(tx), 2);
-    await assert.rejects(async () => client.enqueue("job", 1, { tx }), { code: "INVALID_OPTION" });
+    assert.throws(() => client.enqueue("job", 1, { tx }), { code: "INVALID_OPTION" });
     await client.stop();
     tx.close();
   },
@@ -68,6 +68,7 @@ const checks = {
     const write = task("write", (_, run) =>
       run.transaction("write", async (tx) => {
         tx.client.exec("create table notes (text)");
+        if (process.versions.bun) assert.throws(() => tx.client.run("commit"), { code: "INVALID_STATEMENT" });
         await tx.sql`insert into notes values (${"a;b"});`;
         await assert.rejects(tx.sql`delete from notes where false; delete from notes`, /more than one statement/);
         return tx.sql`select * from notes`;
@@ -115,7 +116,7 @@ const checks = {
     if (!Other) return "skipped";
     const [tx, client] = [new Other(store), connect({ store })];
     tx.exec("begin");
-    await assert.rejects(async () => client.enqueue("job", 1, { tx }), /WATCHBILL_SQLITE_DRIVER=node:sqlite/);
+    assert.throws(() => client.enqueue("job", 1, { tx }), /WATCHBILL_SQLITE_DRIVER=node:sqlite/);
     await client.stop();
   },
 };

@@ -16,6 +16,8 @@ expectTypeOf(countdown).toExtend<Task<number, string>>();
 task("endless", (_, run) => run.continueAsNew());
 task("checked", { input: z.number(), output: z.string() }, async (n, run) => (n ? run.continueAsNew(n - 1) : "end"));
 
+task("parsed", { input: z.string().transform(Number) }, (n, run) => run.continueAsNew(String(n + 1)));
+
 async function helper(run: Run): Promise<void> {
   await run.sleep("nap", "1s");
 }

@@ -24,7 +24,7 @@ export function membersCommand(): Command {
 
 async function members({ access }: Session, flags: JsonFlag): Promise<void> {
   const gossiping = (await readFleet(access)).nodes.filter(({ address, evicted }) => address !== null && !evicted);
-  const heard = await listenToGossip(access, gossiping, {
+  const { members: heard } = await listenToGossip(access, gossiping, {
     forMs: LISTEN_MS,
     isHeard: ({ state }) => STATE_KEY in state,
   });

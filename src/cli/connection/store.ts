@@ -16,7 +16,7 @@ export interface StoreFlag {
 
 class StoreOption extends Option {}
 
-/** A command that has this option also gets those of `addPostgresOptions`. */
+/** A command that has this option also gets those of `addSharedOptions`. */
 export const storeOption = (): Option =>
   new StoreOption(
     "--store <location>",
@@ -24,7 +24,7 @@ export const storeOption = (): Option =>
   );
 
 /** Adds the options that commands share. */
-export function addPostgresOptions(command: Command): void {
+export function addSharedOptions(command: Command): void {
   const hasStore = command.options.some((option) => option instanceof StoreOption);
   if (hasStore || command.commands.length === 0) command.addOption(envFileOption());
   if (!hasStore) return;

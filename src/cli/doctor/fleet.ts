@@ -49,7 +49,9 @@ export async function checkGossip(access: StoreAccess, fleet: Fleet): Promise<Fi
   const nodes = fleet.nodes.filter((node) => isLive(node, fleet) && node.address !== null);
   if (nodes.length === 0) return ok("gossip", "No running node uses it.");
   const isHeard = (member: Member | undefined): boolean => member?.status === "alive";
-  const members = await listenToGossip(access, nodes, { forMs: GOSSIP_MS, isHeard });
+  const { members, trouble } = await listenToGossip(access, nodes, { forMs: GOSSIP_MS, isHeard });
+  if (trouble?.cause === "mismatch")
+    return warn("gossip", { message: trouble.message, remedy: "Give every node the same option `gossip`." });
   // A node that stopped during the check is not unreachable.
   const remaining = new Set((await access.store.readFleet()).nodes.map(({ id }) => id));
   const missing = nodes.filter(({ id }) => !isHeard(members.get(id)) && remaining.has(id));

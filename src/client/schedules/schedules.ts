@@ -10,6 +10,7 @@ import { checkTags } from "../../definitions/tags.js";
 import type { TaskRef } from "../../definitions/task-ref.js";
 import { validate } from "../../definitions/validate.js";
 import type { StoreAccess } from "../../store/access.js";
+import { isSqliteDatabase } from "../../store/driver-connection.js";
 import { CRON_PREFIX, type NewSchedule } from "../../store/contract.js";
 import type { Producer } from "../producer.js";
 import { toScheduleInfo } from "./schedule-info.js";
@@ -43,12 +44,12 @@ export function createSchedules(access: StoreAccess, _producer: Producer): Sched
     send: (request: Request) => Answer | Promise<Answer>,
     finish: (answer: Answer) => Result,
   ): Promise<Result> {
-    if (typeof (tx as { inTransaction?: unknown } | null)?.inTransaction === "boolean") {
+    if (isSqliteDatabase(tx)) {
       access.checkWrite(tx);
       const request = prepare();
       if (!(request instanceof Promise)) return Promise.resolve(whenReady(send(request), finish));
       request.catch(ignore);
-      throw invalidOption("input", "an asynchronous schema", "a synchronous one with a better-sqlite3 `tx`");
+      throw invalidOption("input", "an asynchronous schema", "a synchronous one with a SQLite database as `tx`");
     }
     return (async () => {
       access.checkWrite(tx);

@@ -118,6 +118,8 @@ export class HeartbeatHandle {
 
   /** Gives the lease up, which releases whatever the node still holds. */
   async stop(): Promise<void> {
+    // Before the thread leaves the cluster, so that a leader's successor need not wait for its lease to expire.
+    await this.cluster.stepDown();
     this.#outbox.flush();
     this.#isStopping = true;
     await this.#supervisor.stop();

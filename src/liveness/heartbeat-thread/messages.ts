@@ -6,7 +6,10 @@ import type { Hint } from "../../store/hints.js";
 
 // The messages between a node's main thread and its heartbeat thread. All must survive structured cloning.
 
-export type GossipOptions = Pick<ClusterOptions, "bind" | "advertise" | "size" | "profile" | "zone">;
+export type GossipOptions = Pick<
+  ClusterOptions,
+  "bind" | "advertise" | "size" | "profile" | "zone" | "state" | "rank" | "voter"
+>;
 
 export interface HeartbeatConfig {
   /** Names the process's connections. */

@@ -176,7 +176,10 @@ export class NodeHealth {
       gossip && {
         code: "gossip",
         message: gossip.message,
-        remedy: "Until then, tasks still run, but a takeover may take 12 s.",
+        remedy:
+          gossip.cause === "mismatch"
+            ? "Give every node the same option `gossip`. Until then, tasks still run."
+            : "Until then, tasks still run, but a takeover may take 12 s.",
       },
       degradation !== "normal" && {
         code: "degradation",

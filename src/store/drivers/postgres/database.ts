@@ -232,8 +232,13 @@ export class PostgresDatabase implements Database {
   refuseBypass(): void {}
 
   listen(onHint: (hint: Hint) => void): void {
+    this.listenUntil(onHint, this.#closing.signal);
+  }
+
+  listenUntil(onHint: (hint: Hint) => void, signal: AbortSignal): void {
     const parts = { ...this.#options, dialer: this.#dialers[1], name: this.#name, channel: this.#schema };
-    this.#listening = listen(parts, onHint, this.#closing.signal);
+    const listening = listen(parts, onHint, AbortSignal.any([signal, this.#closing.signal]));
+    this.#listening = Promise.all([this.#listening, listening]).then(ignore);
   }
 
   async route(): Promise<Route> {
