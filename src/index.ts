@@ -4,7 +4,7 @@ export type { Duration } from "./base/duration.js";
 export { type ErrorCode, WatchbillError } from "./base/errors.js";
 export type { Logger } from "./base/logger.js";
 export type { Storable } from "./base/values.js";
-export type { Cluster, Member } from "./cluster/types.js";
+export type { AskOptions, Cluster, LeaderContext, Member, RequestHandler } from "./cluster/types.js";
 export type { Health, HealthCheck } from "./monitoring/health/report.js";
 export type { HttpOptions } from "./http/options.js";
 export type { Problem } from "./monitoring/diagnosis/problems.js";
@@ -18,10 +18,29 @@ export type { TupleEvent } from "./space/watch.js";
 export type { Enqueued, Grounds, TaskState } from "./store/contract.js";
 export { type SqlStatement, sql } from "./store/statements.js";
 export type { Login, SslOptions, StoreOptions } from "./store/settings/options.js";
-export type { Client, Counts, Filter, ListOptions, TaskPage } from "./client/types.js";
+export type {
+  Client,
+  Counts,
+  Filter,
+  ListOptions,
+  RescheduleOptions,
+  RetryOptions,
+  StepPage,
+  StepsOptions,
+  TaskPage,
+} from "./client/types.js";
 export { batch, type BatchTask, type BatchTaskOptions } from "./definitions/batch.js";
 export type { BatchRun } from "./definitions/batch-run.js";
 export { type Limit, type LimitOptions, limit } from "./definitions/limit.js";
+export type { LimitOverride } from "./client/limits.js";
+export type {
+  LastRun,
+  ScheduleInfo,
+  ScheduleListOptions,
+  ScheduleOptions,
+  Schedules,
+  ScheduleWriteOptions,
+} from "./client/schedules/types.js";
 export type { ErrorData } from "./definitions/error-data.js";
 export { PermanentError, RetryAfterError, StepError } from "./definitions/errors.js";
 export type { DrainResult } from "./worker/idle-detector.js";
@@ -35,8 +54,8 @@ export type { WatchOptions } from "./client/streams/watch.js";
 export { type Message, message } from "./definitions/message.js";
 export { type Singleton, type SingletonContext, singleton } from "./definitions/singleton.js";
 export { task } from "./definitions/task.js";
-export type { TaskInfo, TaskSummary } from "./client/task-info.js";
-export type { EnqueueOptions } from "./definitions/enqueue-options.js";
+export type { StepInfo, TaskInfo, TaskSummary } from "./client/task-info.js";
+export type { Debounce, EnqueueOptions } from "./definitions/enqueue-options.js";
 export type { Register } from "./definitions/register.js";
 export type { Child, Middleware, RaceResult, Run, Settled, StepContext } from "./definitions/run.js";
 export type { CronOptions, DeadLetter, TaskOptions } from "./definitions/task-options.js";

@@ -320,7 +320,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
   }
 
   onRefused(name: string, state: TaskState | undefined): Error {
-    const reason = lost(this.task.id, state);
+    const reason = lost(this.task.id, state ?? "cancelled");
     this.#listener.refused(this, name);
     this.abandon(reason);
     return this.#state.name === "aborted" ? this.#state.reason : reason;

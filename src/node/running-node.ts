@@ -105,7 +105,7 @@ export class RunningNode {
     // The heartbeat thread inherits this thread's choice of SQLite library. Choosing alone, it might load a second copy.
     if (store.dialect === "sqlite") await loadSqliteDriver();
     await Promise.all([heartbeat.start(), store.ready().catch(unlessUnavailable)]);
-    this.parts.access.listen();
+    this.parts.access.store.listen();
     if (!testHooks) this.#cleanUp.push(health.startBackgroundChecks());
     // Handlers may use the node, so none starts before the caller has it.
     clock.defer(() => {

@@ -18,7 +18,6 @@ export class StoreAccess {
   readonly #stopping = new AbortController();
   readonly #closing = new AbortController();
   readonly #writes = new Set<Promise<unknown>>();
-  #isListening = false;
   #barrier = Promise.resolve();
   #stopped: Promise<void> | undefined;
 
@@ -31,14 +30,8 @@ export class StoreAccess {
     this.calls = new StoreCalls(parts, this.#closing.signal);
     this.poller = new Poller(parts.clock, this.hints, this.#stopping.signal, () => {
       // Listening to a SQLite file takes no connection, so a plain client does it too.
-      if (this.store.dialect === "sqlite") this.listen();
+      if (this.store.dialect === "sqlite") this.store.listen();
     });
-  }
-
-  /** Begins to receive other processes' hints. It may be called again. */
-  listen(): void {
-    if (!this.#isListening) this.store.listen();
-    this.#isListening = true;
   }
 
   /** Aborts when `stop` is called. */

@@ -327,7 +327,8 @@ export class Slots {
     if (gone.length > 0) {
       const endings = await store.readStates(gone.map(({ task }) => task.id));
       const states = new Map(endings.map(({ id, state }) => [id, state]));
-      for (const attempt of gone) attempt.abandon(lost(attempt.task.id, states.get(attempt.task.id)));
+      // A task that no longer exists was deleted, which cancels it.
+      for (const attempt of gone) attempt.abandon(lost(attempt.task.id, states.get(attempt.task.id) ?? "cancelled"));
     }
     if (unknownClaims.length > 0 && mayRelease()) await store.release(unknownClaims);
   }

@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { simulateFleet } from "../../src/sim/fleet/simulate.js";
+import { simulateFleet } from "../../dist/sim/fleet/simulate.js";
 
 async function simulate(seeds: number[]) {
   const reports = [];

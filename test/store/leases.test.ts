@@ -129,7 +129,7 @@ describe.skipIf(!postgresUrl)("postgres, with a statement left uncommitted", () 
     const { store, join, enqueue, evict } = openStore(location);
     await join("a");
     await enqueue("t");
-    const claiming = await inFlight(location, take("a", q`id = 't' and ${holdsLease("a")}`, q`0`));
+    const claiming = await inFlight(location, take("a", q`id = 't' and ${holdsLease("a")}`));
     expect(await store.heartbeat("a")).toBe(true);
     expect(await evict("a")).toMatchObject({ tasks: [], finished: false });
     await claiming.query("commit");

@@ -1,7 +1,7 @@
 import { formatDuration } from "../../base/duration.js";
 import type { Member } from "../../cluster/types.js";
 import type { QueueStats } from "../../monitoring/statistics/queue-statistics.js";
-import { failingNodes, unserved } from "../../monitoring/diagnosis/problems.js";
+import { failingNodes, scheduleProblem, unserved } from "../../monitoring/diagnosis/problems.js";
 import type { StoreAccess } from "../../store/access.js";
 import { type Fleet, isLive } from "../../store/contract.js";
 import { listenToGossip } from "../connection/gossip.js";
@@ -23,7 +23,7 @@ export function checkNodes({ fleet, liveNodes }: QueueStats): Finding {
 }
 
 export function checkWork({ fleet }: QueueStats): Finding {
-  const problem = failingNodes(fleet);
+  const problem = failingNodes(fleet) ?? scheduleProblem(fleet);
   return problem ? fail("work", problem) : ok("work", "No node reports anything that keeps failing.");
 }
 

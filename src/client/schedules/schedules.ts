@@ -31,7 +31,7 @@ const SET_OPTIONS: OptionRules<SetOptions> = {
 };
 const MAX_PAGE = 1000;
 
-export function createSchedules(access: StoreAccess, _producer: Producer): Schedules {
+export function createSchedules(access: StoreAccess, producer: Producer): Schedules {
   const { store, calls, random } = access;
 
   /**
@@ -66,7 +66,7 @@ export function createSchedules(access: StoreAccess, _producer: Producer): Sched
         id,
         `an id that does not begin with "${CRON_PREFIX}": those belong to tasks' \`cron\` options`,
       );
-    const definition = typeof task === "string" ? undefined : definitionOf(task);
+    const definition = producer.definitionFor(task);
     const name = definition?.name ?? label("name", task);
     checkOptions("schedules.set", options, SET_OPTIONS);
     const cron = {

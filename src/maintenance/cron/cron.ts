@@ -6,7 +6,6 @@ export interface Schedule {
   readonly definition: TaskDefinition;
   /** The task's own `cron` option, if it has one, with its stored form. */
   readonly own: { readonly spec: string; readonly calendar: Calendar } | undefined;
-  readonly key?: undefined;
 }
 
 /** Rejects for a bad pattern or time zone. */

@@ -51,6 +51,8 @@ export interface MaintenanceStore {
   /** Goes on with a cancel or retry of descendants. */
   continueCascade(nonce: number): Promise<boolean>;
   prune(): Promise<boolean>;
+  /** Publishes the hints that calls from SQL have left. */
+  relaySqlHints(): Promise<boolean>;
 }
 
 export type QueueStore = EnqueueStore & ClaimStore & AttemptStore & MaintenanceStore;
@@ -147,6 +149,10 @@ export interface PollResult {
   readonly nextTupleAt: number | null;
   /** When `wakeForTuples` next has something to do. */
   readonly nextWakeUpAt: number | null;
+  /** When the first schedule of a name that is not paused is due. */
+  readonly nextTickAt: number | null;
+  /** Rises with each call of `watchbill.enqueue` or `watchbill.send` on PostgreSQL. */
+  readonly sqlCalls: number;
   /** The nonce of a cancel or retry of descendants that nobody is working on. */
   readonly abandonedCascade: number | null;
   readonly heldSingletons: readonly { readonly name: string; readonly owner: string }[];

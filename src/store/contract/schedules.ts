@@ -1,15 +1,6 @@
 import type { Enqueued, EnqueueRequest, NewTask } from "./enqueue.js";
 import type { TaskState } from "./tasks.js";
 
-declare module "./queue.js" {
-  interface PollResult {
-    /** When the first schedule of a name that is not paused is due. */
-    readonly nextTickAt: number | null;
-    /** Rises with each call of `watchbill.enqueue` or `watchbill.send` on PostgreSQL. */
-    readonly sqlCalls: number;
-  }
-}
-
 /** The ids that begin with this belong to tasks' `cron` options. No id that is set at run time does, so a deploy touches none. */
 export const CRON_PREFIX = "cron:";
 
@@ -33,9 +24,6 @@ export interface ScheduleStore {
   tickSchedules(batches: readonly TickBatch[], revision: number): Promise<TickResult[]>;
   /** Records why a schedule cannot tick. It keeps its tick, and is tried again at `retryAt`. */
   postponeSchedules(failures: readonly ScheduleFailure[], retryAt: number): Promise<void>;
-
-  /** Publishes one piece of the hints that calls from SQL have left, and gives true if more remain. */
-  relaySqlHints(): Promise<boolean>;
 }
 
 export interface ScheduleRow {

@@ -7,7 +7,7 @@ import {
   type TaskState,
 } from "../contract.js";
 import { type Announced, type Hint, workHints } from "../hints.js";
-import { markKeysDirty, markTasksKeysDirty } from "../limits/dirty-keys.js";
+import { markTasksKeysDirty } from "../limits/dirty-keys.js";
 import { markIdleKeysDirty, takeSuccessors } from "../limits/successors.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
@@ -46,6 +46,7 @@ export function* finish(
   const owner = requests[0]?.of[0]?.owner ?? "";
   const succeeding = requests.map((request) => takeSuccessors(request, owner));
   const succeeded = new Set(requests.flatMap(({ of }) => of));
+  const keyed = outcomes.flatMap(({ task }) => (task.key === null || succeeded.has(task) ? [] : task.seq));
   const onDead = enqueueOnDead(deaths);
   const updates = [complete(done), leaveRunning(others)];
   const [woken, ...afterWaking] = wakeJoined([...parents, ...joining.map(({ task }) => task.seq)]);
@@ -62,7 +63,7 @@ export function* finish(
     onDead,
     ...succeeding,
     ...updates,
-    markKeysDirty(outcomes.map(({ task }) => task).filter((task) => !succeeded.has(task))),
+    keyed.length > 0 && markTasksKeysDirty(keyed),
     ...requests.map(markIdleKeysDirty),
     woken,
     ...afterWaking,

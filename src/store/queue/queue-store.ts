@@ -20,6 +20,7 @@ import { assignKeys } from "../limits/assign-keys.js";
 import { claimLimited } from "../limits/limited-claim.js";
 import { type Runner, withoutHints } from "../commit/runner.js";
 import { expireTuples } from "../space/loans.js";
+import { relaySqlHints } from "../sql-api/relay.js";
 import { onlyRow } from "../sql/operation.js";
 import { resumeEarly } from "../waits/rechecks.js";
 import { wakeDue } from "../waits/timers.js";
@@ -181,6 +182,7 @@ function maintenanceStore({ database, runner }: Parts, bounds: ScanBounds): Main
     wakeForTuples: () => runner.write(() => wakeForTuples(bounds.since), ENGINE_WRITE),
     expireTuples: () => runner.write(() => expireTuples(bounds.since), ENGINE_WRITE),
     continueCascade: async (nonce) => !(await runner.writeAlone(() => continueCascade(nonce), "engine")),
+    relaySqlHints: () => runner.write(relaySqlHints, ENGINE_WRITE),
     prune: () => database.run(() => prune(retention), ENGINE_WRITE),
   };
 }

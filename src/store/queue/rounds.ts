@@ -28,6 +28,6 @@ export function beginNextRounds(outcomes: readonly Continued[]): Optional[] {
       from ${table(rows, { ...CLAIM_COLUMNS, input: "text", key: "text", version: "int" })} r where ${JOIN_HELD}`,
     ...outcomes.map(({ task }) => task.hasStream && trimStream(task.seq)),
     forgetMessages(outcomes.map(({ task }) => task.seq)),
-    markKeysDirty(outcomes.flatMap(({ task, key }) => (key === task.key ? [] : { name: task.name, key }))),
+    markKeysDirty(outcomes.flatMap(({ task, key }) => (key === task.key ? [] : task))),
   ];
 }

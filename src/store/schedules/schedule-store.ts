@@ -3,7 +3,6 @@ import type { ScheduleStore } from "../contract.js";
 import { CLIENT_READ, type Database, ENGINE_READ, ENGINE_WRITE } from "../database.js";
 import type { Announced } from "../hints.js";
 import type { Operation } from "../sql/query.js";
-import { relaySqlHints } from "../sql-api/relay.js";
 import { declareSchedule, deleteSchedule, setSchedule, setSchedulePaused } from "./change.js";
 import { readDueSchedules, readSchedules } from "./due.js";
 import { getSchedule, listSchedules } from "./read.js";
@@ -41,8 +40,6 @@ export function scheduleStore(database: Database, runner: Runner): ScheduleStore
       });
     },
     postponeSchedules: (failures, retryAt) => database.run(() => postponeSchedules(failures, retryAt), ENGINE_WRITE),
-
-    relaySqlHints: () => runner.write(relaySqlHints, ENGINE_WRITE),
   };
 }
 

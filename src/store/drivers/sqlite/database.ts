@@ -3,6 +3,7 @@ import { WatchbillError } from "../../../base/errors.js";
 import type { Logger } from "../../../base/logger.js";
 import type { Database, Route, RunOptions, TransactionPlan } from "../../database.js";
 import { codeOf, type Driver } from "./bindings/binding.js";
+import { useClockInViews } from "./view-clock.js";
 import { CallerTransactions } from "./caller-transactions.js";
 import { CommitListener } from "./commit-listener.js";
 import { loadDriver } from "./driver.js";
@@ -110,6 +111,7 @@ export class SqliteDatabase implements Database {
     });
     if (hasSwitched) await logSwitchToWal(this.location, this.#options.logger);
     if (format < MIGRATIONS.length) await this.#migrate(format);
+    if (this.#inMemory) useClockInViews(this.#open.writer.connection.handle, this.#options.clock);
     // Heartbeats make no work for anybody.
     if (!this.#inMemory && !this.#options.forHeartbeats) this.#wakeFile ??= new WakeFile(this.location);
     this.#isReady = true;
