@@ -210,3 +210,16 @@ test.skipIf(!postgresUrl)(
     expect((await connectClient(place).counts()).waiting).toBe(2);
   },
 );
+
+test("SQLite: the application's triggers may be made before the store is", async () => {
+  const store = await newStore("sqlite");
+  await store.query("create table orders (id text)");
+  await store.query(`create trigger on_order after insert on orders begin
+    insert into watchbill_enqueue (name, id) values ('ship', new.id);
+    insert into watchbill_send (task_id, name, value) values (new.id, 'paid', 'true');
+  end`);
+  const client = connectClient(store);
+  expect(await client.get("17")).toBeUndefined();
+  await store.query("insert into orders values ('17')");
+  expect(await client.get("17")).toMatchObject({ name: "ship", state: "waiting" });
+});

@@ -139,11 +139,18 @@ const SEND = `
 const inbox = (name: string, columns: readonly string[]): string =>
   `create view watchbill.${name} (${columns.join(", ")}) as select ${columns.map(() => "null").join(", ")} where false`;
 
+/**
+ * These come before the rest of format 2. The application's triggers may name them already, and SQLite refuses to alter
+ * any table while a trigger names something that does not exist.
+ */
+export const SQL_INBOXES = [
+  inbox("enqueue", ["name", "input", "id", "delay", "run_at", "priority", "key", "tags"]),
+  inbox("send", ["task_id", "name", "value", "id"]),
+];
+
 export const SQL_VIEWS = [
   // A store on simulated time replaces this view.
   `create view watchbill.clock (now) as select ${toMs("'now'")}`,
-  inbox("enqueue", ["name", "input", "id", "delay", "run_at", "priority", "key", "tags"]),
   ENQUEUE,
-  inbox("send", ["task_id", "name", "value", "id"]),
   SEND,
 ];
