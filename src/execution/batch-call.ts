@@ -1,103 +1,153 @@
 import { types } from "node:util";
+import type { Cancel } from "../base/clock.js";
 import { type Deferred, deferred } from "../base/deferred.js";
 import { WatchbillError } from "../base/errors.js";
 import { withFields } from "../base/logger.js";
 import type { RunLog } from "../definitions/run.js";
+import { never } from "./journal.js";
 import type { StepHost } from "./steps/step.js";
+
+/** How long tasks that have joined wait for the next one to. */
+const STRAGGLER_MS = 250;
 
 interface Joined {
   readonly input: unknown;
   readonly result: Deferred<unknown>;
 }
 
+interface Call<Member> {
+  /** Those of its attempts that have not closed. */
+  readonly open: Set<Member>;
+  readonly abort: AbortController;
+}
+
 /**
- * One call of a batch's handler. Each of its tasks has an attempt of its own, which checks its input, joins the call, and
- * waits for its own result. The handler is called once every attempt has joined or closed.
+ * Calls the handler for one batch. Each of its tasks has an attempt of its own, which checks its input, joins, and waits for
+ * its own result. The handler is called once every attempt has joined or closed.
+ *
+ * Middleware may hold some attempts back until others have ended, as a pool of connections does, or may join again after a
+ * failure. Those get a later call. Calls never overlap, because the batch has one slot, and one place under each limit.
  */
 export class BatchCall<Member extends StepHost = StepHost> {
   /** The attempts that have not closed, in the order of their tasks. */
-  readonly #members = new Map<Member, Joined | undefined>();
-  readonly #abort = new AbortController();
-  #joined = 0;
-  #state: "gathering" | "called" | "answered" = "gathering";
-  #size = 0;
+  readonly #members = new Set<Member>();
+  /** The attempts that wait for the next call. */
+  readonly #joined = new Map<Member, Joined>();
+  /** The attempts that wait for other tasks, or whose latest call had others too and has thrown or has yet to end. */
+  readonly #sharingBlame = new Set<Member>();
+  #call: Call<Member> | undefined;
+  #cancelStragglerTimer: Cancel | undefined;
 
   get members(): Member[] {
-    return [...this.#members.keys()];
+    return [...this.#members];
   }
 
   get isOver(): boolean {
     return this.#members.size === 0;
   }
 
-  /** Whether a failure now could be any of several tasks' fault. */
-  get sharesBlame(): boolean {
-    return this.#state === "called" && this.#size > 1;
+  /** Whether a failure of this attempt now could be another task's fault. */
+  sharesBlame(member: Member): boolean {
+    return this.#sharingBlame.has(member);
   }
 
   add(member: Member): void {
-    this.#members.set(member, undefined);
+    this.#members.add(member);
   }
 
   join(member: Member, input: unknown): Promise<unknown> {
-    // Middleware that calls `next` again gets a call for its task alone.
-    if (this.#state !== "gathering" || this.#members.get(member) || !this.#members.has(member)) {
-      const alone = new BatchCall();
-      alone.add(member);
-      return alone.join(member, input);
-    }
-    const result = deferred<unknown>();
-    this.#members.set(member, { input, result });
-    this.#joined++;
+    if (!this.#members.has(member)) return never();
+    const joined = this.#joined.get(member) ?? { input, result: deferred<unknown>() };
+    this.#joined.set(member, joined);
+    if (this.#members.size > 1) this.#sharingBlame.add(member);
     this.#callIfGathered();
-    return result.promise;
+    return joined.result.promise;
   }
 
   /** `reason` is set if the attempt was aborted. */
   leave(member: Member, reason: Error | undefined): void {
-    if (this.#members.get(member)) this.#joined--;
     this.#members.delete(member);
-    if (this.isOver && reason) this.#abort.abort(reason);
+    this.#joined.delete(member);
+    const call = this.#call;
+    if (call?.open.delete(member) && call.open.size === 0) {
+      this.#call = undefined;
+      if (reason) call.abort.abort(reason);
+    }
     // Deferred, because whatever closed this attempt may be about to close the others.
-    if (this.#state === "gathering") queueMicrotask(() => this.#callIfGathered());
+    if (this.#joined.size > 0) queueMicrotask(() => this.#callIfGathered());
+    else this.#stopStragglerTimer();
   }
 
   #callIfGathered(): void {
-    if (this.#state !== "gathering" || this.isOver || this.#joined < this.#members.size) return;
-    this.#state = "called";
-    this.#size = this.#members.size;
-    const joined = [...this.#members.values()] as Joined[];
-    this.#call(joined).then(
-      (results) => this.#answer(joined, results),
+    if (this.#call || this.#joined.size === 0) return;
+    if (this.#joined.size === this.#members.size) this.#callJoined();
+    else if (!this.#cancelStragglerTimer) this.#awaitStragglers();
+  }
+
+  #awaitStragglers(): void {
+    const [first] = this.#members;
+    const count = this.#joined.size;
+    this.#cancelStragglerTimer = first?.services.access.clock.after(STRAGGLER_MS, () =>
+      this.#joined.size > count ? this.#awaitStragglers() : this.#callJoined(),
+    );
+  }
+
+  #stopStragglerTimer(): void {
+    this.#cancelStragglerTimer?.();
+    this.#cancelStragglerTimer = undefined;
+  }
+
+  #callJoined(): void {
+    this.#stopStragglerTimer();
+    const members = this.members.filter((member) => this.#joined.has(member));
+    const joined = members.map((member) => this.#joined.get(member) as Joined);
+    const call = (this.#call = { open: new Set(members), abort: new AbortController() });
+    this.#joined.clear();
+    for (const member of members)
+      if (members.length > 1) this.#sharingBlame.add(member);
+      else this.#sharingBlame.delete(member);
+    const end = (): void => {
+      if (this.#call === call) this.#call = undefined;
+      this.#callIfGathered();
+    };
+    callHandler(members, joined, call.abort.signal).then(
+      (results) => {
+        for (const member of members) this.#sharingBlame.delete(member);
+        answer(joined, results);
+        end();
+      },
       (error) => {
         for (const { result } of joined) result.reject(error);
+        end();
       },
     );
   }
+}
 
-  async #call(joined: readonly Joined[]): Promise<unknown> {
-    const { members } = this;
-    const { definition, services } = members[0] as Member;
-    return definition.batchHandler?.(
-      joined.map(({ input }) => input),
-      {
-        ids: members.map(({ task }) => task.id),
-        signal: this.#abort.signal,
-        context: services.context as never,
-        log: withFields(services.handlerLogger, { task: definition.name, size: members.length }) as RunLog,
-      },
-    );
-  }
+async function callHandler(
+  members: readonly StepHost[],
+  joined: readonly Joined[],
+  signal: AbortSignal,
+): Promise<unknown> {
+  const { definition, services } = members[0] as StepHost;
+  return definition.batchHandler?.(
+    joined.map(({ input }) => input),
+    {
+      ids: members.map(({ task }) => task.id),
+      signal,
+      context: services.context as never,
+      log: withFields(services.handlerLogger, { task: definition.name, size: members.length }) as RunLog,
+    },
+  );
+}
 
-  #answer(joined: readonly Joined[], results: unknown): void {
-    this.#state = "answered";
-    const fits = results === undefined || (Array.isArray(results) && results.length === joined.length);
-    const misfit = fits ? undefined : wrongResults(results, joined.length);
-    for (const [index, { result }] of joined.entries()) {
-      const own = misfit ?? (results as unknown[] | undefined)?.[index];
-      if (own instanceof Error || types.isNativeError(own)) result.reject(own);
-      else result.resolve(own);
-    }
+function answer(joined: readonly Joined[], results: unknown): void {
+  const fits = results === undefined || (Array.isArray(results) && results.length === joined.length);
+  const misfit = fits ? undefined : wrongResults(results, joined.length);
+  for (const [index, { result }] of joined.entries()) {
+    const own = misfit ?? (results as unknown[] | undefined)?.[index];
+    if (own instanceof Error || types.isNativeError(own)) result.reject(own);
+    else result.resolve(own);
   }
 }
 

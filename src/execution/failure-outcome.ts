@@ -14,7 +14,7 @@ export function outcomeOfFailure(host: StepHost, error: unknown, step?: string):
   const encoded = encodeValue(toErrorData(error, step), "error");
   // No task dies for an error that may be a neighbour's in its batch. It comes back in smaller batches, and at last alone.
   const isLastTry = kind === "permanent" || task.failures >= definition.retries;
-  if (isLastTry && !host.batch?.sharesBlame) return { task, kind: "dead", error: encoded };
+  if (isLastTry && !host.batch?.sharesBlame(host)) return { task, kind: "dead", error: encoded };
   return { task, kind: "failed", error: encoded, delayMs: host.backoffMs(task.failures + 1) };
 }
 

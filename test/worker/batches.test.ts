@@ -112,3 +112,36 @@ test("results that do not match the inputs, and bad options, are refused", async
   expect(() => batch("big", { max: 1001 })).toThrow(/max/);
   expect(() => batch("typo", { max: 2, wiat: 5 })).toThrow(/wait/);
 });
+
+test("middleware that lets only a few tasks in at a time gets smaller batches, and no deadlock", async () => {
+  const calls: number[][] = [];
+  const save = batch("save", { max: 4, timeout: "5s", retries: 0 }, (inputs: number[]) => void calls.push(inputs));
+  // As a pool of two connections would.
+  const connections = [Promise.resolve(), Promise.resolve()];
+  const middleware = ({ input }, next) => (connections[input % 2] = connections[input % 2]!.then(next, next));
+  const { node } = await work("sqlite", save, numbered(4), { middleware: [middleware] });
+  await node.drain();
+  expect(calls).toEqual([
+    [0, 1],
+    [2, 3],
+  ]);
+});
+
+test("tasks whose middleware tries again share one more call, whose signal aborts", async () => {
+  const calls: number[][] = [];
+  const signals: AbortSignal[] = [];
+  const save = batch("save", { max: 3, concurrency: 1 }, async (inputs: number[], { signal }) => {
+    signals.push(signal);
+    if (calls.push(inputs) > 1) await aborted(signal);
+    return inputs.map((n) => (n === 0 ? n : new Error("again")));
+  });
+  const { node } = await work("sqlite", save, numbered(3), { middleware: [(_, next) => next().catch(next)] });
+  await untilCounts(node, { done: 1 });
+  await eventually(() => expect(calls.length).toBeGreaterThan(1));
+  expect(calls).toEqual([
+    [0, 1, 2],
+    [1, 2],
+  ]);
+  await node.cancelMany({ name: "save" });
+  await aborted(signals[1]!);
+});

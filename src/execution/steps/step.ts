@@ -13,7 +13,7 @@ export interface StepHost {
   readonly services: AttemptServices;
   readonly cancelToken: CancelToken;
   /** Set for a task that runs in a batch. */
-  readonly batch: { readonly sharesBlame: boolean } | undefined;
+  readonly batch: { sharesBlame(member: StepHost): boolean } | undefined;
   readonly isOpen: boolean;
   /** The writer of the task's stream, which is made when first asked for. */
   readonly stream: ChunkSink;
