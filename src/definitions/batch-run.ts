@@ -17,4 +17,4 @@ export type BatchHandler<Input, Result> = (
   run: BatchRun,
 ) => BatchResults<Result> | PromiseLike<BatchResults<Result>>;
 
-type BatchResults<Result> = readonly (Result | Error)[] | void;
+type BatchResults<Result> = readonly (Result | Error)[] | (undefined extends Result ? void : never);

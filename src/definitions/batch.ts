@@ -3,6 +3,7 @@ import { type Duration, toMs } from "../base/duration.js";
 import { callable, checkOptions, wholeNumber } from "../base/options.js";
 import type { BatchHandler } from "./batch-run.js";
 import { DEFINITION, makeDefinition, TASK_OPTIONS, type TaskDefinition } from "./definition.js";
+import type { NoHandler } from "./task.js";
 import type { TaskOptions } from "./task-options.js";
 import type { TaskRef } from "./task-ref.js";
 
@@ -53,8 +54,13 @@ export interface BatchTask<Input = unknown, Output = unknown, Parsed = Input, Re
 export function batch<Parsed = unknown, Returned = void, Input = Parsed, Output = Returned>(
   name: string,
   options: BatchTaskOptions<Parsed, Input, Returned, Output>,
-  handler?: BatchHandler<Parsed, Returned>,
-): BatchTask<Input, Output, Parsed, Returned> {
+  handler: BatchHandler<Parsed, Returned> | undefined,
+): BatchTask<Input, Output, Parsed, Returned>;
+export function batch<Parsed = unknown, Returned = void, Input = Parsed, Output = Returned>(
+  name: string,
+  options: BatchTaskOptions<Parsed, Input, Returned, Output>,
+): BatchTask<Input, Output, Parsed, Returned> & NoHandler;
+export function batch(name: string, options: BatchTaskOptions, handler?: BatchHandler<unknown, unknown>): BatchTask {
   checkOptions(`Batch ${JSON.stringify(name)}`, options, { ...TASK_OPTIONS, max: "value", wait: "value" });
   const { max, wait = 0, ...taskOptions } = options;
   const definition = makeDefinition(name, taskOptions as TaskOptions);
@@ -64,7 +70,7 @@ export function batch<Parsed = unknown, Returned = void, Input = Parsed, Output 
     aloneAfter: Math.max(1, definition.retries),
   };
   const declared = fromDefinition({ ...definition, limits: { keyed: false, ...definition.limits, batching } });
-  return (handler === undefined ? declared : declared.handle(handler as never)) as never;
+  return handler === undefined ? declared : declared.handle(handler);
 }
 
 function fromDefinition(definition: TaskDefinition): BatchTask {

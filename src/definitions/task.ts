@@ -28,7 +28,7 @@ export interface Task<Input = unknown, Output = unknown, Parsed = Input, Returne
 }
 
 /** Marks the type of a task that has no handler, so that `start` refuses it at compile time. The property is never set. */
-type NoHandler = { readonly handler?: "missing: pass what `.handle(fn)` returns" };
+export type NoHandler = { readonly handler?: "missing: pass what `.handle(fn)` returns" };
 
 /**
  * Defines a task.
