@@ -88,6 +88,16 @@ export class Claimer {
     this.#open = false;
   }
 
+  /** Claims the batches that are waiting to fill, without waiting any longer. */
+  flushBatches(): void {
+    for (const state of this.#fetchStates.values()) {
+      if (!state.definition.limits?.batching?.waitMs) continue;
+      state.flush = "wanted";
+      state.noteWork();
+      this.wake();
+    }
+  }
+
   notePoll(poll: PollResult): void {
     for (const { name, hasPlain, hasSuspects, hasKeyQueues, hasOverride } of poll.names) {
       const state = this.fetchStateOf(name);
@@ -299,12 +309,16 @@ export class Claimer {
       !(limits.concurrency || limits.throttle || limits.throttlePerKey || limits.shared || limits.batching);
     const wanted = state.nextRequest(mayPrefetch ? MAX_PREFETCH : 0, minPriority);
     const request = { ...wanted, owner, slots: free, maySuspect: slots.maySuspect };
+    const { flush } = state;
+    state.flush &&= "begun";
     const { tasks, againInMs, unkeyed } = await access.store.claimLimited({
       ...request,
-      limits,
+      limits: flush && limits.batching ? { ...limits, batching: { ...limits.batching, waitMs: 0 } } : limits,
+      reopensWithinMs: flush === "wanted" ? limits.batching?.waitMs : undefined,
       sharedWith: limits.shared && this.#sharing.get(limits.shared.name)?.map(({ definition }) => definition.name),
       padsThrottles: this.#deps.padThrottles,
     });
+    if (state.flush === "begun" && againInMs !== 0 && minPriority === undefined) state.flush = undefined;
     if (tasks.length >= request.slots) state.noteFull(slots.count);
     else state.noteShort();
     // Tasks of a lower priority may be left.

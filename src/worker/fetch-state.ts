@@ -21,6 +21,8 @@ export class FetchState {
   turn = 0;
   /** When a throttle will next allow a start. */
   limitedAgainAt = Infinity;
+  /** Whether a drain wants batches that are not full to start now. It is `begun` after the first claim for that. */
+  flush: "wanted" | "begun" | undefined;
   #meanMs = SHORT_MS;
   #prefetch = 0;
   /**

@@ -118,6 +118,8 @@ export class IdleDetector {
       scheduler.wake();
     }
     const { now, nextTaskAt, nextWakeUpAt, abandonedCascade } = this.#latestPoll as PollResult;
+    // Only now, so that batches go on filling for as long as the node has other work.
+    if (!pass.hasWorked()) worker.claimer.flushBatches();
     // A loop that was woken starts in a deferred callback, and so does each further round that it asks for.
     for (let quietTurns = 0; quietTurns < 3; quietTurns = worker.claimer.busySince === undefined ? quietTurns + 1 : 0) {
       if (!mayWait()) return unable;

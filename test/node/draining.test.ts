@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { RetryAfterError, singleton, task } from "watchbill";
-import { aborted, connectClient, emptyItems, gate, startNode } from "../support/nodes.js";
+import { batch, RetryAfterError, singleton, task } from "watchbill";
+import { aborted, connectClient, emptyItems, eventually, gate, startNode } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {
@@ -29,6 +29,23 @@ onBothStores((kind) => {
       expect(await node.drain()).toEqual({ done: 11, dead: 1, failed: 1 });
       expect(await client.counts()).toMatchObject({ done: 11, waiting: 5, running: 0, suspended: 1, scheduled: 1 });
       await expect(node.enqueue(paused)).rejects.toMatchObject({ code: "STOPPED" });
+    });
+
+    test("runs batches that are not full, without waiting out their `wait`", async ({ onTestFinished }) => {
+      const store = await newStore(kind, onTestFinished);
+      const calls: string[] = [];
+      const options = { max: 10, wait: "1h" } as const;
+      const note = (inputs: string[]) => void calls.push(inputs.join(""));
+      const plain = batch("plain", options, note);
+      const keyed = batch("keyed", { ...options, key: (input: string) => input, concurrency: 1 }, note);
+      const parent = task("parent", async (_, run) => run.join("join", [await run.spawn("spawn", plain, "c")]));
+      const node = await startNode(store, { tasks: [plain, keyed, parent] }, onTestFinished);
+      await node.enqueueMany(keyed, [{ input: "a" }, { input: "b" }, { input: "a" }]);
+      const resting = "select key from watchbill.key_queues where wake_at is not null";
+      await eventually(async () => expect(await store.query(resting)).toHaveLength(2));
+      await node.enqueue(parent);
+      expect(await node.drain()).toEqual({ done: 5, dead: 0, failed: 0 });
+      expect(calls.toSorted()).toEqual(["aa", "b", "c"]);
     });
 
     test("stores a schedule, runs its missed tick the next time, and prunes", async ({ onTestFinished }) => {

@@ -99,6 +99,8 @@ export interface LimitedClaimRequest extends Wanted {
   readonly sharedWith?: readonly string[] | undefined;
   /** Whether throttle windows are lengthened for the delay between a claim and its handler's start. */
   readonly padsThrottles?: boolean | undefined;
+  /** Opens the key queues that are closed until a batch has waited for up to this long. */
+  readonly reopensWithinMs?: number | undefined;
 }
 
 /** Asks for the next task of each of these tasks' keys, in the commit that ends them. Each key runs one task at a time. */

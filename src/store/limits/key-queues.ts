@@ -50,6 +50,14 @@ export const hasOpenQueues = (name: string | Query): Query =>
 export const hasQueuesToOpen = (name: string | Query): Query =>
   q`(${hasAny(dirtyKeys(name))} or ${hasAny(dueQueues(name))})`;
 
+/** Marks as dirty the keys that have a waiting task, and whose queues would open by themselves within `ms`. */
+export function markRestingKeysDirty(name: string, ms: number): Query {
+  const hasWaiting = hasAny(q`from watchbill.tasks t where ${isInKeyQueue(name, q`l.key`, "waiting")}`);
+  return q`
+    insert into watchbill.dirty_keys (name, key) select l.name, l.key from watchbill.key_queues l
+    where l.name = ${name} and l.wake_at <= ${NOW} + ${ms} and ${hasWaiting}`;
+}
+
 /**
  * Opens a batch of the queues whose time has come, or whose keys are dirty. Each notes `token` as what opened it, so that
  * a claim which read the queue earlier does not close it.

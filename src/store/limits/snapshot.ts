@@ -5,7 +5,14 @@ import { IS_PLAIN, IS_SUSPECT } from "../sql/indexes.js";
 import { atomicallyByQuery, onlyRow } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 import { type Candidate, candidateColumns, isFree } from "./candidates.js";
-import { hasQueuesToOpen, type KeyQueue, openKeyQueues, readKeyQueues, toKeyQueues } from "./key-queues.js";
+import {
+  hasQueuesToOpen,
+  type KeyQueue,
+  markRestingKeysDirty,
+  openKeyQueues,
+  readKeyQueues,
+  toKeyQueues,
+} from "./key-queues.js";
 import { allowanceOf, hasOverride, overrideOf } from "./overrides.js";
 import { isPaused } from "./pauses.js";
 import { countRunning } from "./running.js";
@@ -73,6 +80,7 @@ export function* readSnapshot(
   const barriers = limits.keyed ? [findFirstUnkeyed(name), findFirstUnkeyed(name)] : [];
   const [before = false, after = false] = barriers;
   const rowsOf = yield* atomicallyByQuery([
+    request.reopensWithinMs !== undefined && markRestingKeysDirty(name, request.reopensWithinMs),
     ...openKeyQueues(name, token),
     shared !== undefined && addSharedLimit(shared),
     state,
