@@ -1,4 +1,4 @@
-// Plays the web side of a small SaaS while its workers are killed again and again, then checks the outcome.
+// Uses the small SaaS in saas/ while its workers are killed again and again, then checks the outcome.
 import assert from "node:assert/strict";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -7,41 +7,39 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { connect } from "watchbill";
 import { supervisor } from "watchbill/supervision";
+import { createApp } from "./saas/app.mjs";
 import { startMockApi } from "./saas/mock-api.mjs";
-import { nightlyReport, onboard, recordPayment, refund, syncContact } from "./saas/tasks.mjs";
+import { nightlyReport, refund, syncContact } from "./saas/tasks.mjs";
 
 const folder = mkdtempSync(join(tmpdir(), "watchbill-saas-"));
 const store = join(folder, "app.db");
 const db = new Database(store);
-db.exec(`
-  pragma journal_mode = wal;
-  create table users (email text primary key);
-  create table payments (event text, cents integer);
-  create table reports (accounts integer, total integer);
-  create table refunds (order_id text, decision text);`);
+db.pragma("journal_mode = wal");
 const rows = (query) => db.prepare(query).raw().all();
 const client = connect({ store });
+const app = createApp(db, client);
 const api = await startMockApi();
 
-// The user and the onboarding task commit together, or not at all.
-const signUp = db.transaction((email) => {
-  void client.enqueue(onboard, { email }, { tx: db });
-  db.prepare("insert into users values (?)").run(email);
-});
 const emails = ["ada@example.com", "bo@example.com"];
-for (const email of emails) signUp(email);
-assert.throws(() => signUp(emails[0]), /UNIQUE/);
+for (const email of emails) app.signUp(email);
+assert.throws(() => app.signUp(emails[0]), /UNIQUE/);
 
-for (const event of ["evt_1", "evt_2", "evt_1", "evt_1"])
-  await client.enqueue(recordPayment, { event, cents: 900 }, { id: `webhook:${event}` });
+for (const event of ["evt_1", "evt_2", "evt_1", "evt_1"]) await app.onPaymentWebhook(event, 900);
 
-const contacts = ["acme", "globex"].flatMap((tenant) =>
-  Array.from({ length: 15 }, (_, contact) => ({ tenant, contact })),
-);
-await client.enqueueMany(
-  syncContact,
-  contacts.map((input) => ({ input })),
-);
+// The example cannot wait for the morning, so Globex gets a digest every second. Acme's is due on the next leap day.
+await app.addTenant("acme", { plan: "standard", timeZone: "Europe/Oslo", digestCron: "0 7 29 2 *" });
+await app.addTenant("globex", { plan: "free", timeZone: "Asia/Tokyo", digestCron: "* * * * * *" });
+const tenants = ["acme", "globex"];
+
+const contacts = tenants.flatMap((tenant) => Array.from({ length: 15 }, (_, contact) => ({ tenant, contact })));
+await app.importContacts(contacts);
+
+for (let revision = 1; revision <= 20; revision++)
+  for (const tenant of tenants) await app.saveDocument({ tenant, id: "handbook", revision });
+
+db.transaction(() => {
+  for (let page = 0; page < 250; page++) for (const tenant of tenants) app.logRequest(tenant, `/pages/${page}`);
+})();
 
 // Tonight's report, without waiting for tonight.
 await client.enqueue(nightlyReport);
@@ -62,13 +60,15 @@ const workers = supervisor({
 workers.on("exit", () => {});
 await workers.start();
 
+const digests = () => api.received("/mail").filter(({ subject }) => subject === "digest");
 let kills = 0;
 async function isBusy() {
   const { scheduled, waiting, running, suspended } = await client.counts();
-  return scheduled + waiting + running + suspended > 0;
+  return scheduled + waiting + running + suspended > 0 || digests().length === 0;
 }
 while (await isBusy()) {
   await sleep(250);
+  if (digests().length > 0) await client.schedules.pause("digest:globex");
   // Four kills, each while work is under way: a fifth could make an innocent task look like poison.
   const { done } = await client.counts();
   if (kills < 4 && done > kills * 2500) workers.kill(ids[kills++ % ids.length]);
@@ -94,8 +94,41 @@ assert.deepEqual(rows("select * from refunds order by order_id"), [
   ["A", "approved"],
   ["B", "timed out"],
 ]);
+
+assert.deepEqual(new Set(digests().map(({ tenant }) => tenant)), new Set(["globex"]));
+assert.equal(digests().length, (await client.counts({ name: "digest" })).done);
+assert.equal((await client.schedules.get("digest:globex")).lastRun.state, "done");
+
+// On the free plan, no six syncs started within a second. The standard plan would allow ten.
+const { tasks: syncs } = await client.list({ name: syncContact, key: "globex" });
+const starts = syncs.map(({ startedAt }) => startedAt.getTime()).toSorted((a, b) => a - b);
+assert.equal(starts.length, 15);
+assert.ok(starts.slice(5).every((at, index) => at - starts[index] >= 1000));
+
+assert.deepEqual(
+  api.received("/index").toSorted((a, b) => a.tenant.localeCompare(b.tenant)),
+  tenants.map((tenant) => ({ tenant, id: "handbook", revision: 20 })),
+);
+
+const metered = api.received("/meter").map(({ tenant, path }) => `${tenant},${path}`);
+assert.deepEqual(metered.toSorted(), rows("select tenant || ',' || path from requests order by 1").flat());
+assert.ok(api.calls.meter < metered.length, "Usage was sent in batches.");
+
+const tablesThatMention = (text) =>
+  rows("select name from sqlite_schema where type = 'table'")
+    .flat()
+    .filter((table) => JSON.stringify(rows(`select * from ${table}`)).includes(text));
+const acmeBefore = await client.counts({ tag: "tenant:acme" });
+assert.notDeepEqual(tablesThatMention("globex"), []);
+await app.eraseTenant("globex");
+assert.deepEqual(tablesThatMention("globex"), []);
+assert.deepEqual(await client.counts({ tag: "tenant:acme" }), acmeBefore);
+
 console.log(
   `Through ${kills} kills and ${api.calls.refused} answers of 429: every mail, payment, contact, report and refund happened once.`,
+);
+console.log(
+  `${metered.length} requests were metered in ${api.calls.meter} calls, and an erased customer left no row behind.`,
 );
 
 api.stop();
