@@ -25,6 +25,11 @@ export interface Rows {
     rank: number;
     crashes: number;
     version: number;
+    createdAt: number;
+    round: number;
+    continuations: number;
+    batch: number | null;
+    tags: string | null;
   };
   steps: {
     task: number;
@@ -44,6 +49,10 @@ export interface Rows {
   task_types: { name: string; version: number; hasOnDead: number };
   cascades: { task: number; nonce: number; kind: string };
   pauses: { name: string; key: string };
+  messages: { seq: number; task: number; sentAt: number; forgetAt: number | null; value: string | null };
+  chunks: { task: number; position: number; round: number; step: string; value: string | null };
+  limit_overrides: { name: string; allowance: string };
+  schedules: { id: string };
   /** The user's own table. */
   ledger: { writer: string; step: string; fence: number };
 }
@@ -55,7 +64,8 @@ export type Change<Name extends Table = Table> = {
 
 const COLUMNS: Record<Table, string> = {
   tasks:
-    "seq id name state owner fence key parent detached result progress scheduled_at started_at rank crashes version",
+    "seq id name state owner fence key parent detached result progress scheduled_at started_at rank crashes version " +
+    "created_at round continuations batch tags",
   steps: "task name kind status failures fence node wake_at",
   events: "task fence kind",
   nodes: "id pid heartbeat evicted evicted_by",
@@ -64,6 +74,10 @@ const COLUMNS: Record<Table, string> = {
   task_types: "name version has_on_dead",
   cascades: "task nonce kind",
   pauses: "name key",
+  messages: "seq task sent_at forget_at value",
+  chunks: "task position round step value",
+  limit_overrides: "name allowance",
+  schedules: "id",
   ledger: "writer step fence",
 };
 

@@ -18,6 +18,11 @@ export class Rng {
     return least + Math.floor(this.random() * (most - least + 1));
   }
 
+  /** A duration of up to 1.5 s, and most often a short one. */
+  shortMs(): number {
+    return Math.floor(this.random() ** 3 * 1500);
+  }
+
   pick<Item>(items: readonly Item[]): Item {
     return items[this.between(0, items.length - 1)] as Item;
   }

@@ -1,7 +1,13 @@
+import { CAPACITY_SCENARIOS } from "./capacity-scenarios.js";
+import { CONVERSATION_SCENARIOS } from "./conversation-scenarios.js";
+import { ERASURE, OPERATOR_SCENARIOS } from "./operator-scenarios.js";
 import { repeat, type Scenario } from "./users.js";
+import { DEBOUNCE } from "./workload-settings.js";
 import type { World } from "./world.js";
 
 const SCENARIOS: Record<string, Scenario> = {
+  ...CONVERSATION_SCENARIOS,
+  ...CAPACITY_SCENARIOS,
   transfers: {
     needs: ["transfer", "note"],
     play: (users) => repeat(4, () => users.submit("transfer", { workMs: users.rng.pick([0, 300, 6000]) })),
@@ -53,17 +59,6 @@ const SCENARIOS: Record<string, Scenario> = {
       ),
   },
   deploys: { needs: ["deployed"], play: (users) => repeat(3, () => users.submit("deployed", { isDoomed: true })) },
-  pauses: {
-    needs: [],
-    play: (users) =>
-      repeat(2, async () => {
-        await users.waitRandomTime();
-        const name = users.rng.pick(users.nodeOptions.tasks ?? [])?.name ?? "note";
-        await users.attempt((client) => client.pause(name));
-        await users.wait(users.rng.between(0, 5000));
-        await users.retryUntilDone((client) => client.resume(name));
-      }),
-  },
   approvals: {
     needs: ["approve"],
     play: (users) =>
@@ -95,8 +90,10 @@ const SCENARIOS: Record<string, Scenario> = {
     needs: ["refresh"],
     async play(users) {
       await users.waitRandomTime();
+      const isDebounced = users.rng.chance(0.5);
+      const options = isDebounced ? { debounce: DEBOUNCE } : { coalesce: "record" };
       for (let edition = 1; edition <= 5; edition++) {
-        await users.enqueue("refresh", { ref: "refresh", edition }, { coalesce: "record" });
+        await users.enqueue("refresh", { ref: "refresh", edition, isDebounced }, options);
         await users.wait(users.rng.between(0, 600));
       }
     },
@@ -111,22 +108,19 @@ const SCENARIOS: Record<string, Scenario> = {
       }),
   },
   cron: { needs: ["tick"], play: async () => {} },
-  timeouts: { needs: ["stubborn"], play: (users) => users.submit("stubborn", { blocksLoop: users.rng.chance(0.5) }) },
-  cancels: {
-    needs: [],
+  schedules: {
+    needs: ["report"],
     play: (users) =>
-      repeat(3, async () => {
+      repeat(2, async () => {
+        const key = users.newRef("schedule");
         await users.waitRandomTime();
-        const id = users.rng.pick(users.checker.tasks.unfinished)?.id;
-        if (id === undefined) return;
-        users.checker.tasks.mayBeCancelled.add(id);
-        await users.attempt((client) => client.cancel(id));
-        if (users.rng.chance(0.5)) return;
-        await users.wait(users.rng.random() ** 2 * 2000);
-        users.checker.tasks.mayBeRetried.add(id);
-        await users.attempt((client) => client.retry(id));
+        await users.attempt((client) => client.schedules.set(key, "report", { cron: "*/2 * * * * *", input: { key } }));
+        await users.wait(users.rng.between(0, 6000));
+        await users.attempt((client) => client.schedules.delete(key));
       }),
   },
+  erasure: ERASURE,
+  timeouts: { needs: ["stubborn"], play: (users) => users.submit("stubborn", { blocksLoop: users.rng.chance(0.5) }) },
 };
 
 /** Each of these is in only about one run in twelve, because it makes the run long. */
@@ -144,9 +138,10 @@ const RARE_SCENARIOS: Record<string, Scenario> = {
 
 export function pickScenarios({ rng, trace }: World): Scenario[] {
   const names = [
-    ...rng.some(Object.keys(SCENARIOS), 0.25),
+    ...rng.some(Object.keys(SCENARIOS), 0.13),
+    ...Object.keys(OPERATOR_SCENARIOS).filter(() => rng.chance(0.3)),
     ...Object.keys(RARE_SCENARIOS).filter(() => rng.chance(0.08)),
   ];
   trace.note("users", names.join(", "));
-  return names.map((name) => (SCENARIOS[name] ?? RARE_SCENARIOS[name]) as Scenario);
+  return names.map((name) => (SCENARIOS[name] ?? OPERATOR_SCENARIOS[name] ?? RARE_SCENARIOS[name]) as Scenario);
 }

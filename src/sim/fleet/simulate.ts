@@ -5,6 +5,7 @@ import { pickScenarios } from "./scenarios.js";
 import { SharedStore } from "./shared-store.js";
 import type { Violation } from "./trace.js";
 import { Users } from "./users.js";
+import { SCHEDULED } from "./workload-settings.js";
 import { World } from "./world.js";
 
 export interface RunReport {
@@ -38,6 +39,9 @@ async function simulateOne(seed: number, store: SharedStore): Promise<RunReport>
   const { trace, clock } = world;
   const crashed = (error: unknown): void => trace.fail("host", `A promise was left to reject with ${String(error)}`);
   await store.reset(clock);
+  // A run makes hundreds of errors and shows no stack, which is most of what an error costs.
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = 0;
   process.on("unhandledRejection", crashed);
   try {
     await run(world);
@@ -48,6 +52,7 @@ async function simulateOne(seed: number, store: SharedStore): Promise<RunReport>
   const report = { seed, violation, simulatedMs: clock.now(), tally: { ...tally }, trace: [...lines], digest };
   for (const each of world.processes.values()) each.kill();
   await setImmediate();
+  Error.stackTraceLimit = stackTraceLimit;
   process.off("unhandledRejection", crashed);
   return report;
 }
@@ -63,8 +68,12 @@ async function run(world: World): Promise<void> {
 
   const outstanding = (): string | undefined => {
     // A schedule never ends, so only the ticks from before the last fault ended are required to finish.
-    const task = checker.tasks.unfinished.find(({ name, seq }) => name !== "tick" || seq <= lastSeqOfFaultPhase);
+    const task = checker.tasks.unfinished.find(
+      ({ name, seq }) => !SCHEDULED.includes(name) || seq <= lastSeqOfFaultPhase,
+    );
     if (task) return `${task.id} is still ${task.state}.`;
+    const { survivor } = checker.deletions;
+    if (survivor) return `${survivor.id} has not gone with the task that was deleted.`;
     if (!areUsersDone) return "A user is still waiting.";
     if (users.nodeOptions.singletons?.length && !checker.singletons.isRunning) return "The singleton runs nowhere.";
     return checker.leases.unrecoveredReason;

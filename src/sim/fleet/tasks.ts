@@ -1,12 +1,12 @@
 import { ANY } from "../../definitions/tuple.js";
 import { sql } from "../../store/statements.js";
-import { PermanentError, RetryAfterError, StepError } from "../../definitions/errors.js";
+import { PermanentError, RetryAfterError } from "../../definitions/errors.js";
 import { singleton } from "../../definitions/singleton.js";
-import { task } from "../../definitions/task.js";
-import type { Run, StepOptions } from "../../definitions/run.js";
-import type { TaskOptions } from "../../definitions/task-options.js";
 import type { TaskRef } from "../../definitions/task-ref.js";
 import type { Checker } from "./checker/checker.js";
+import { defineCapacityTasks } from "./capacity-tasks.js";
+import { defineConversationTasks } from "./conversation-tasks.js";
+import { catchStepError, taskDefiner } from "./handler-tools.js";
 import type { NodeProcess } from "./node-process.js";
 import {
   BOUNDED,
@@ -14,83 +14,36 @@ import {
   KEEP_MS,
   KEYED,
   NEW_VERSION,
-  RETRIES,
   SINGLETON,
   THROTTLED,
   TIMEOUT_MS,
 } from "./workload-settings.js";
 import type { World } from "./world.js";
 
-/** Helpers for the simulated handlers. Each reports to the checker what the handler did and saw. */
-class HandlerTools {
-  readonly run: Run;
-  readonly process: NodeProcess;
-  readonly #checker: Checker;
-
-  constructor(run: Run, checker: Checker) {
-    this.run = run;
-    this.process = run.context as NodeProcess;
-    this.#checker = checker;
-  }
-
-  /** A step that calls an outside service, which never gives the same answer twice. */
-  call(name: string, durationMs: number, options?: StepOptions & { fails?: () => boolean }): Promise<number> {
-    const { fails, ...stepOptions } = options ?? {};
-    const perform = async ({ idempotencyKey }: { idempotencyKey: string }): Promise<number> => {
-      const answer = this.#checker.steps.called(this.run, name, idempotencyKey);
-      await this.process.work(durationMs);
-      if (fails?.()) throw new Error("The service failed.");
-      return answer;
-    };
-    return this.saw(name, this.run.step(name, perform, stepOptions));
-  }
-
-  /** Reports a value to the checker, which requires it to be the same on every replay. */
-  async saw<Value>(what: string, pending: Promise<Value>): Promise<Value> {
-    const value = await pending;
-    this.#checker.steps.saw(this.run, what, value);
-    return value;
-  }
-}
-
 /** The application that the simulated fleet runs. */
-export function defineApplication({ rng, trace, store }: World, checker: Checker) {
-  const define = (
-    name: string,
-    options: TaskOptions<Job>,
-    handle: (job: Job, tools: HandlerTools) => Promise<unknown>,
-  ): TaskRef<Job> =>
-    task<Job>(name, { retries: RETRIES, backoff: { initial: 100, max: 1000 }, ...options }, async (job, run) => {
-      const tools = new HandlerTools(run, checker);
-      trace.note(tools.process.name, `runs ${run.id} under fence ${run.fence}`);
-      checker.tasks.began(run);
-      await handle(job, tools);
-      return { id: run.id, fence: run.fence };
-    });
-  const shortRandomMs = (): number => Math.floor(rng.random() ** 3 * 1500);
+export function defineApplication(world: World, checker: Checker) {
+  const { rng, trace, store } = world;
+  const define = taskDefiner(world, checker);
 
   const note = define("note", { keep: { done: KEEP_MS } }, async () => {});
 
   // It has no retries, so it would die if a store error wrongly used one up.
   const transfer = define("transfer", { retries: 0 }, async ({ ref, workMs }, tools) => {
     const { run } = tools;
-    await Promise.all([tools.call("quote", workMs ?? 0), tools.call("screen", shortRandomMs())]);
+    await Promise.all([tools.call("quote", workMs ?? 0), tools.call("screen", rng.shortMs())]);
     void run.progress(run.fence);
     await run.transaction("debit", async (tx) => {
       await tx.sql`insert into ledger values (${run.id}, 'debit', ${run.fence})`;
       await tx.enqueue(note, { ref: `${ref}/receipt` });
     });
-    await tools.process.work(shortRandomMs());
+    await tools.process.work(rng.shortMs());
     await run.write("credit", sql`insert into ledger values (${run.id}, 'credit', ${run.fence})`);
-    await tools.process.work(shortRandomMs());
+    await tools.process.work(rng.shortMs());
   });
 
   const flaky = define("flaky", { onDead: () => {}, keep: { done: KEEP_MS } }, async ({ isDoomed }, tools) => {
-    const outcome = tools.call("try", shortRandomMs(), { fails: () => rng.chance(0.6) });
-    await tools.saw(
-      "verdict",
-      outcome.catch((error) => (error instanceof StepError ? "failed" : Promise.reject(error))),
-    );
+    const outcome = tools.call("try", rng.shortMs(), { fails: () => rng.chance(0.6) });
+    await tools.saw("verdict", outcome.catch(catchStepError));
     if (isDoomed) throw new PermanentError("It cannot be done.");
     if (tools.run.attempt === 1) throw new Error("It failed between steps.");
   });
@@ -106,7 +59,7 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
       run.waitFor("bell", ["bell", ref]).then(() => "bell"),
     ];
     await tools.saw("winner", Promise.race(racers));
-    await tools.call("after", shortRandomMs());
+    await tools.call("after", rng.shortMs());
     await run.sleep("again", 100);
   });
 
@@ -117,7 +70,7 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
       "winner",
       run.race("race", racers).then(({ winner }) => winner),
     );
-    await tools.process.work(shortRandomMs());
+    await tools.process.work(rng.shortMs());
     await run.sleep("again", 100);
   });
 
@@ -140,7 +93,7 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
   // It has no timeout, so a wake-up that is lost leaves it waiting for ever.
   const approve = define("approve", {}, async (_, tools) => {
     await tools.saw("ticket", tools.run.waitFor("ticket", ["ticket", ANY], { take: true }));
-    await tools.call("use", shortRandomMs());
+    await tools.call("use", rng.shortMs());
   });
 
   const family = define("family", {}, async ({ ref }, tools) => {
@@ -154,16 +107,16 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
   });
 
   const keyed = define("keyed", { key: (job) => job.key as string, ...KEYED }, async (_, tools) => {
-    await tools.call("sync", shortRandomMs());
+    await tools.call("sync", rng.shortMs());
     if (tools.run.attempt === 1 && rng.chance(0.3))
       throw rng.chance(0.5) ? new RetryAfterError(600) : new Error("Busy.");
   });
 
   const throttled = define("throttled", { key: (job) => job.key as string, ...THROTTLED }, async () => {});
   const bounded = define("bounded", BOUNDED, (_, tools) => tools.call("grind", 600));
-  const refresh = define("refresh", {}, (_, tools) => tools.process.work(shortRandomMs()));
+  const refresh = define("refresh", {}, (_, tools) => tools.process.work(rng.shortMs()));
   const tick = define("tick", { cron: "*/3 * * * * *", keep: { done: KEEP_MS } }, (_, tools) =>
-    tools.process.work(3 * shortRandomMs()),
+    tools.process.work(3 * rng.shortMs()),
   );
 
   /** The first attempt runs past its timeout, and either ignores its signal or blocks the event loop. */
@@ -174,7 +127,7 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
     await tools.run.write("late", sql`insert into ledger values (${tools.run.id}, 'late', ${tools.run.fence})`);
   });
 
-  const ranked = define("ranked", { concurrency: 2 }, (_, tools) => tools.process.work(shortRandomMs()));
+  const ranked = define("ranked", { concurrency: 2 }, (_, tools) => tools.process.work(rng.shortMs()));
   const doomed = () => Promise.reject(new PermanentError("It cannot be done."));
   const deployed = define("deployed", { version: NEW_VERSION, onDead: () => {} }, doomed);
   const deployedBefore = define("deployed", { version: NEW_VERSION - 1 }, doomed);
@@ -222,6 +175,9 @@ export function defineApplication({ rng, trace, store }: World, checker: Checker
       deployed,
       bystander,
       poison,
+      report: define("report", {}, (_, tools) => tools.process.work(rng.shortMs())),
+      ...defineConversationTasks(world, checker),
+      ...defineCapacityTasks(world, checker),
     },
     /** What nodes with the old code have instead. */
     oldTasks: { deployed: deployedBefore } as Partial<Record<string, TaskRef<Job>>>,

@@ -96,6 +96,10 @@ export class Users {
 
   async submitMany(name: TaskName, count: number, fields: () => Omit<Job, "ref">): Promise<void> {
     await this.waitRandomTime();
+    await this.enqueueMany(name, count, fields);
+  }
+
+  async enqueueMany(name: TaskName, count: number, fields: () => Omit<Job, "ref">): Promise<void> {
     const items = Array.from({ length: count }, () => ({ input: { ref: this.newRef(name), ...fields() } }));
     const enqueued = await this.attempt((client) => client.enqueueMany(name, items));
     enqueued?.forEach((each, index) => this.checker.tasks.acknowledged(each, items[index]?.input as Job));

@@ -4,7 +4,7 @@ import type { World } from "../world.js";
 import type { TaskRules } from "./tasks.js";
 
 /** A node's clock drifts from the store's while it holds a task. */
-const DRIFT_MS = 50;
+export const DRIFT_MS = 50;
 
 /** G2, for `run.race` between a sleep and a take: the earlier event wins, and the loser takes nothing. */
 export class RaceRules {

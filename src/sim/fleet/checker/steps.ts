@@ -11,6 +11,7 @@ type StepRow = Rows["steps"];
 const isFinal = (step: StepRow | undefined): step is StepRow => step?.status === "done" || step?.status === "failed";
 const writesLedger = ({ kind, status }: StepRow): boolean =>
   status === "done" && (kind === "transaction" || kind === "write");
+const describe = (id = "", round = 0, name = ""): string => `${id} ${name}${round > 0 ? ` of round ${round}` : ""}`;
 /** A sleep may seem slightly short, because clocks drift and the store counts whole milliseconds. */
 const MIN_SLEEP_FRACTION = 0.99;
 
@@ -21,8 +22,11 @@ export class StepRules {
   readonly #world: World;
   readonly #tasks: TaskRules;
   readonly #leases: LeaseRules;
-  /** This map and the next two are keyed by the task's `seq` and the step's name. */
+  /** By the task's `seq` and the step's name. */
   readonly #recorded = new Map<string, StepRow>();
+  /** The finished steps that the present commit has deleted. Only the start of a new round may do that. */
+  readonly #forgotten = new Set<StepRow>();
+  /** This map and the next are also keyed by the round. */
   readonly #seen = new Map<string, unknown>();
   readonly #sleepsBegun = new Map<string, number>();
   readonly #stepsByKey = new Map<string, string>();
@@ -36,15 +40,17 @@ export class StepRules {
     this.#leases = leases;
   }
 
-  #stepKey({ id }: Run, name: string): string {
-    return `${this.#tasks.byId(id)?.seq} ${name}`;
+  #stepKey(run: Run, name: string): string {
+    const { seq, round } = this.#tasks.claimOf(run);
+    return `${seq} ${round} ${name}`;
   }
 
   /** Call this when a step's function starts. Returns the simulated service's answer. */
   called(run: Run, name: string, idempotencyKey: string): number {
     const { trace } = this.#world;
-    const step = `${run.id} ${name}`;
-    const recorded = this.#recorded.get(this.#stepKey(run, name));
+    const { seq, round } = this.#tasks.claimOf(run);
+    const step = describe(run.id, round, name);
+    const recorded = this.#recorded.get(`${seq} ${name}`);
     // A stale owner cannot know what its successor has recorded, so it may run the step again.
     if (isFinal(recorded) && recorded.fence <= run.fence)
       trace.fail("G2", `The step ${step} ran again after it was recorded.`);
@@ -87,10 +93,10 @@ export class StepRules {
     const key = `${row.task} ${row.name}`;
     const before = this.#recorded.get(key);
     const history = this.#tasks.kept.get(row.task);
-    const step = `${history?.row.id} ${row.name}`;
+    const step = describe(history?.row.id, history?.row.round, row.name);
     if (isDeleted) {
       if (row.status !== "done") this.#recorded.delete(key);
-      else if (history && history.endings.size === 0) trace.fail("G2", `The record of the step ${step} was deleted.`);
+      else if (history) this.#forgotten.add(row);
       return;
     }
     this.#recorded.set(key, row);
@@ -111,8 +117,24 @@ export class StepRules {
       trace.fail("G4", `The step ${step} has a result that it never gave.`);
   }
 
+  /** A task has begun a new round. Gives the names of the steps that it still has. */
+  beginRound(seq: number): string[] {
+    for (const row of this.#forgotten) {
+      if (row.task !== seq) continue;
+      this.#forgotten.delete(row);
+      this.#recorded.delete(`${seq} ${row.name}`);
+    }
+    return [...this.#recorded.values()].filter(({ task }) => task === seq).map(({ name }) => name);
+  }
+
   /** In one commit, the ledger's new rows must be those of the steps that it records. */
   checkCommit(steps: readonly StepRow[], entries: readonly Rows["ledger"][]): void {
+    for (const { task, name } of this.#forgotten) {
+      const history = this.#tasks.kept.get(task);
+      if (history?.endings.size === 0)
+        this.#world.trace.fail("G2", `The record of the step ${history.row.id} ${name} was deleted.`);
+    }
+    this.#forgotten.clear();
     const recorded = steps
       .filter(writesLedger)
       .map(({ task, name, fence }) => `${this.#tasks.kept.get(task)?.row.id} ${name} ${fence}`);

@@ -3,7 +3,7 @@ import { decodeValue } from "../../../base/values.js";
 import type { Enqueued } from "../../../store/contract.js";
 import type { Run, Settled } from "../../../definitions/run.js";
 import type { Change, Rows } from "../changes.js";
-import { type Job, KEEP_MS } from "../workload-settings.js";
+import { CUSTOMER_TAG, type Job, KEEP_MS } from "../workload-settings.js";
 import type { World } from "../world.js";
 import type { LeaseRules } from "./leases.js";
 
@@ -25,18 +25,29 @@ interface TaskHistory {
 export const hasEnded = ({ state }: TaskRow): boolean => state === "done" || state === "dead" || state === "cancelled";
 const CRASHES_TO_DIE = 5;
 
-const jobOf = ({ input }: TaskRow): Job | undefined => decodeValue(input) as Job | undefined;
+export const jobOf = ({ input }: TaskRow): Job | undefined => decodeValue(input) as Job | undefined;
+/** The `seq` of a task's parent, or of the task whose death it handles, or else 0. */
+export const originOf = ({ id, name, parent }: TaskRow): number =>
+  name.endsWith(":onDead") ? Number(id.split(":")[1]) : (parent ?? 0);
 
 /** G1 and G5: a task is made once, moves only as its holder or its user says, and ends as it should. */
 export class TaskRules {
   readonly kept = new Map<number, TaskHistory>();
   readonly mayBeCancelled = new Set<string>();
   readonly mayBeRetried = new Set<string>();
+  /** Ids, and a tag. */
+  readonly mayBeDeleted = new Set<string>();
+  /** The `seq` of each task that a user's deletion has removed, and not retention. */
+  readonly erased = new Set<number>();
   readonly #world: World;
   readonly #leases: LeaseRules;
-  /** Unlike `kept`, these two maps include deleted tasks. */
+  /** Unlike `kept`, these three maps include deleted tasks. */
+  readonly #bySeq = new Map<number, TaskHistory>();
   readonly #byId = new Map<string, TaskHistory>();
   readonly #byRef = new Map<string, TaskHistory>();
+  /** Tasks' rows as they were when claimed: by id and pid, and by those and the fence. An id may be used again. */
+  readonly #claims = new Map<string, TaskRow>();
+  readonly #claimsOfRuns = new WeakMap<Run, TaskRow>();
   /** By node: the tasks whose handlers it has begun, and which it held until now or until its eviction. */
   readonly #handlers = new Map<string, Set<string>>();
   /** By task, the nonces of the cancels that have yet to reach all of its children. */
@@ -62,7 +73,8 @@ export class TaskRules {
     trace.note("users", `are told that ${ref} is ${id}, ${created ? "new" : "known"}`);
     if (!history || jobOf(history.row)?.ref !== ref)
       return trace.fail("G1", `${ref} was acknowledged as ${id}, which is not in the store.`);
-    if (created && history.wasToldCreated) trace.fail("G1", `Two callers were told that they created ${id}.`);
+    if (created && history.wasToldCreated && !this.#mayBeErased(history.row))
+      trace.fail("G1", `Two callers were told that they created ${id}.`);
     history.wasToldCreated ||= created;
     this.#editions.acknowledged = Math.max(this.#editions.acknowledged, edition ?? 0);
   }
@@ -70,13 +82,30 @@ export class TaskRules {
   /** Whether the task with this `ref` has ended, or was never made. */
   isOver(ref: string): boolean {
     const row = this.#byRef.get(ref)?.row;
-    return !row || hasEnded(row);
+    return !row || hasEnded(row) || !this.kept.has(row.seq);
   }
 
   /** A handler has begun. */
-  began({ id, fence }: Run): void {
-    const row = this.byId(id);
-    if (row?.owner && row.fence === fence) this.#handlersOf(row.owner).add(id);
+  began(run: Run, pid: number): void {
+    this.#claimsOfRuns.set(run, this.#began(`${run.id} ${pid} ${run.fence}`));
+  }
+
+  /** A batch's handler is not told its fences, so this goes by the latest claim of the process. */
+  beganInBatch(id: string, pid: number): TaskRow {
+    return this.#began(`${id} ${pid}`);
+  }
+
+  #began(key: string): TaskRow {
+    const claim = this.#claims.get(key) as TaskRow;
+    if (!claim) this.#world.trace.fail("G5", `A handler began without a claim: ${key}.`);
+    const row = this.kept.get(claim.seq)?.row;
+    if (row?.owner && row.fence === claim.fence) this.#handlersOf(row.owner).add(row.id);
+    return claim;
+  }
+
+  /** The task's row as it was when it was claimed for this run. */
+  claimOf(run: Run): TaskRow {
+    return this.#claimsOfRuns.get(run) as TaskRow;
   }
 
   #handlersOf(node: string): Set<string> {
@@ -108,6 +137,12 @@ export class TaskRules {
     return before;
   }
 
+  /** Whether the task whose handler makes the one with this `ref` has been deleted, and has been enqueued again. */
+  #isRootMadeAnew(ref: string): boolean {
+    const [root] = ref.split("/");
+    return ref !== root && [...this.#bySeq.values()].filter(({ row }) => jobOf(row)?.ref === root).length > 1;
+  }
+
   #created(row: TaskRow): void {
     const { trace } = this.#world;
     const history = {
@@ -122,19 +157,37 @@ export class TaskRules {
     const duplicate = this.#byRef.get(ref)?.row;
     // Only a user's own enqueue may be repeated after its task has gone, and only a coalescing one while it is there.
     const mayRepeat = row.name === "refresh" || (duplicate && !this.kept.has(duplicate.seq) && !/[/@]/.test(ref));
-    if (duplicate && !mayRepeat) trace.fail("G1", `${ref} was made twice, as ${duplicate.id} and as ${row.id}.`);
+    // A late enqueue may make a deleted task anew, and that makes its own children.
+    if (duplicate && !mayRepeat && !this.#isRootMadeAnew(ref))
+      trace.fail("G1", `${ref} was made twice, as ${duplicate.id} and as ${row.id}.`);
     trace.count("tasks");
     this.kept.set(row.seq, history);
+    this.#bySeq.set(row.seq, history);
     this.#byId.set(row.id, history);
     this.#byRef.set(ref, history);
   }
 
-  #deleted({ row, endedAt }: TaskHistory): void {
+  /** Whether a user has asked to delete the task, or one that it goes with. */
+  #mayBeErased(row: TaskRow): boolean {
+    if (this.mayBeDeleted.has(row.id) || (row.tags !== null && this.mayBeDeleted.has(CUSTOMER_TAG))) return true;
+    const origin = this.#bySeq.get(originOf(row))?.row;
+    return origin !== undefined && !this.kept.has(origin.seq) && this.#mayBeErased(origin);
+  }
+
+  #deleted({ row, endedAt, endings }: TaskHistory): void {
     const { trace, store } = this.#world;
     const parent = this.kept.get(row.parent ?? 0)?.row;
+    const hasExpired = hasEnded(row) && store.now() - endedAt >= KEEP_MS;
     this.kept.delete(row.seq);
-    if (!hasEnded(row) || store.now() - endedAt < KEEP_MS)
-      trace.fail("G1", `${row.id} was deleted too soon, ${row.state}.`);
+    if (this.#mayBeErased(row)) {
+      trace.count("tasks deleted");
+      endings.add("deleted");
+      if (!hasExpired) this.erased.add(row.seq);
+      if (row.owner) this.#handlersOf(row.owner).delete(row.id);
+      this.#editions.isCancelled ||= row.name === "refresh";
+      return;
+    }
+    if (!hasExpired) trace.fail("G1", `${row.id} was deleted too soon, ${row.state}.`);
     if (parent && parent.state !== "done")
       trace.fail("G1", `${row.id} was deleted while its parent may still join it.`);
   }
@@ -147,16 +200,23 @@ export class TaskRules {
       // A manual retry keeps what is left of the task's first delay.
       const retriedState = scheduledAt > store.now() ? "scheduled" : "waiting";
       // Retrying a parent also resumes the children that were cancelled with it.
-      if (before.state === "cancelled" && this.mayBeRetried.has(this.kept.get(before.parent ?? 0)?.row.id ?? ""))
+      if (before.state === "cancelled" && this.mayBeRetried.has(this.#bySeq.get(before.parent ?? 0)?.row.id ?? ""))
         this.mayBeRetried.add(id);
-      if (before.state === "done" || state !== retriedState || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
+      const isDoneForGood = before.state === "done" && !(name === "redo" && before.round > 0);
+      if (isDoneForGood || state !== retriedState || !this.mayBeRetried.has(id)) trace.fail("G1", `${move}.`);
       history.crashes = 0;
     } else if (state === "running") {
       if (before.state !== "waiting" || fence <= before.fence)
         trace.fail("G5", `${move}, and its fence from ${before.fence} to ${fence}.`);
+      const claimant = `${id} ${this.#leases.pidOf(owner)}`;
+      this.#claims.set(claimant, history.row).set(`${claimant} ${fence}`, history.row);
       if (!this.#leases.isValid(owner)) trace.fail("G5", `${id} was claimed by ${owner}, which has no lease.`);
       else if (name === "stubborn") this.#leases.noteOverdueTask(owner as string);
-    } else if (state !== "waiting" && state !== "cancelled") {
+    } else if (
+      state !== "waiting" &&
+      state !== "cancelled" &&
+      !(state === "scheduled" && jobOf(history.row)?.isDebounced)
+    ) {
       trace.fail("G5", `${move} without running.`);
     }
   }
@@ -196,6 +256,8 @@ export class TaskRules {
       else this.#editions.isCancelled = true;
     }
     if (row.state === "done") {
+      if (jobOf(row)?.spoilsBatch || (row.name.startsWith("bulk") && jobOf(row)?.isDoomed))
+        trace.fail("G1", `${row.id} is done, though it failed in its batch.`);
       const result = decodeValue(row.result as string) as { id: string; fence: number } | undefined;
       if (!result || (result.id === row.id && result.fence === before.fence)) return;
       trace.fail("G5", `${row.id} has the result ${row.result} under fence ${before.fence}.`);
@@ -207,10 +269,12 @@ export class TaskRules {
   #mayDieOrBeCancelled({ row, crashes }: TaskHistory): boolean {
     if (row.state === "cancelled") {
       return (
-        this.mayBeCancelled.has(row.id) || (!row.detached && this.kept.get(row.parent ?? 0)?.row.state === "cancelled")
+        this.mayBeCancelled.has(row.id) ||
+        (!row.detached && this.#bySeq.get(row.parent ?? 0)?.row.state === "cancelled")
       );
     }
     if (row.errorCode === "CRASHED") return crashes >= CRASHES_TO_DIE;
+    if (row.errorCode === "Error") return jobOf(row)?.spoilsBatch === true;
     return row.errorCode === "PermanentError" && jobOf(row)?.isDoomed === true;
   }
 
