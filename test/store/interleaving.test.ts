@@ -5,10 +5,11 @@ import { Explorer } from "./interleaving/explorer.mjs";
 // The simulator runs on SQLite, and never sees a row lock. These tests step the store's operations through PostgreSQL one
 // statement at a time. For more seeds, run interleaving/main.mjs.
 
-const SEEDS = 36;
+const SEEDS = 39;
 
 /** Each is a scenario, the operation to interrupt, and what interrupts it. */
 const RACES = {
+  "a batch that begins with a running batch's first task has a place of its own": ["batches", "retry the first, and c claims", "a claims"],
   "a key stays open when its claimer is evicted during the claim": ["keys", "a claims", "evict a"],
   "a retry that overlaps a cancel leaves no descendant cancelled": ["a running family", "retry", "cancel, and die"],
   "a cancel that overlaps a retry leaves no descendant running": ["a cancelled family", "retry", "cancel"],

@@ -102,6 +102,24 @@ onBothStores((kind) => {
     expect([Math.min(...fences), fences.length]).toEqual([11, 50]);
   });
 
+  test.each(["cancel", "retry"])("history is also trimmed when a %s adds to it", async (action) => {
+    const { store, enqueue, claim } = await fleet();
+    await enqueue("t");
+    for (let round = 0; round < 50; round++) {
+      const [task] = await claim("a");
+      await store.finish([{ task, kind: "reset", steps: [] }]);
+    }
+    const [task] = await claim("a");
+    if (action === "cancel") await store.cancel(["t"], 1);
+    else {
+      await store.recordStepAlone(stepRecord(task, "step"));
+      await store.finish([{ task, kind: "done", result: "1" }]);
+      await store.retry(["t"], 1, { seq: task.seq, from: "step" });
+    }
+    const fences = (await store.readTask("t"))?.events.map(({ fence }) => fence) ?? [];
+    expect([Math.min(...fences), Math.max(...fences)]).toEqual([2, 51]);
+  });
+
   test("nodes that claim together never get the same task", async () => {
     const { enqueue, claim } = await fleet();
     await enqueue(...Array.from({ length: 400 }, (_, index) => `t${index}`));

@@ -107,8 +107,8 @@ export class Explorer {
       }
       if (running.length > 0) await node.complete(...running);
       if (limited.some((task) => task.state === "scheduled")) await node.store.wakeDue();
-      if (limited.length > running.length) {
-        const { tasks, againInMs } = await node.claimLimited("healthy", limited[0].name, 5);
+      for (const name of new Set(limited.filter((task) => task.state !== "running").map((task) => task.name))) {
+        const { tasks, againInMs } = await node.claimLimited("healthy", name, 5);
         isBusy ||= tasks.length > 0 || againInMs !== undefined;
       }
       if (!isBusy) break;

@@ -1,12 +1,17 @@
 import assert from "node:assert/strict";
 
+const SHARED = { name: "api", concurrency: 2 };
+
 export const LIMITS = {
+  push: { keyed: false, shared: SHARED },
+  pull: { keyed: false, shared: SHARED },
+  batched: { keyed: false, concurrency: 2, batching: { max: 2, waitMs: 0, aloneAfter: 1 } },
   keyed: { keyed: true, concurrencyPerKey: 1 },
   limited: { keyed: false, concurrency: 2 },
 };
 
 const COLUMNS = {
-  tasks: "seq, id, name, state, owner, fence, key, parent, run_at, ended_at",
+  tasks: "seq, id, name, state, owner, fence, key, parent, batch, run_at, ended_at",
   steps: "task, name, kind, fence, value",
   waits: "task, children, pattern",
   nodes: "id, evicted",
@@ -90,6 +95,9 @@ function checkLimits(before, after, first) {
   const running = after.tasks.filter(({ state }) => state === "running");
   const limited = running.filter(({ name }) => name === "limited");
   assert(limited.length <= LIMITS.limited.concurrency, `limit: ${limited.length} limited tasks run at once`);
+  const sharing = running.filter(({ name }) => LIMITS[name]?.shared);
+  assert(sharing.length <= SHARED.concurrency, `limit: ${sharing.length} tasks run at once under a shared limit`);
+  checkBatches(running.filter(({ name }) => name === "batched"));
   for (const task of running.filter(({ key }) => key !== null)) {
     const others = after.tasks.filter(({ key, seq }) => key === task.key && seq !== task.seq);
     assert(!others.some(({ state }) => state === "running"), `limit: two tasks of the key ${task.key} run at once`);
@@ -98,6 +106,15 @@ function checkLimits(before, after, first) {
     const overtaken = others.find((other) => other.seq < task.seq && isOpen(other) && isOpen(first.task(other.seq)));
     assert(!overtaken, `limit: ${task.id} overtook ${overtaken?.id}`);
   }
+}
+
+/** A node claims only once in a schedule, so the owner tells two claims apart whatever the store calls their batches. */
+function checkBatches(running) {
+  const { concurrency, batching } = LIMITS.batched;
+  const places = running.map(({ owner, batch }) => `${owner} ${batch}`);
+  assert(new Set(places).size <= concurrency, `limit: ${new Set(places).size} batches run at once`);
+  for (const place of places)
+    assert(places.filter((other) => other === place).length <= batching.max, "limit: a batch is too large");
 }
 
 function checkPruning(before, after) {

@@ -2,6 +2,8 @@ import { realClock } from "../../../dist/base/clock.js";
 import { ANY, encodeTuple, patternKeys } from "../../../dist/definitions/tuple.js";
 import { cancel } from "../../../dist/store/admin/cascades.js";
 import { DEFAULTS } from "../../../dist/store/contract.js";
+import { recordSpawns } from "../../../dist/store/queue/steps.js";
+import { recordFound } from "../../../dist/store/space/record-tuples.js";
 import { q } from "../../../dist/store/sql/query.js";
 import { createStore } from "../../../dist/store/store.js";
 import { LIMITS } from "./invariants.mjs";
@@ -19,6 +21,11 @@ const PATTERN = patternKeys("default", ["go", ANY]);
 
 const newTask = (id, extra) => ({ id, hasOwnId: true, nonce: 1, priority: 0, input: "null", ...extra });
 const stepOf = (task, name, kind) => ({ task, name, kind, status: "done", value: "1", failures: 0, position: 0 });
+
+const spawnOf = (task, ids) => ({
+  record: stepOf(task, `spawn ${ids[0]}`, "spawn"),
+  children: { name: "job", tasks: ids.map((id) => newTask(id)), parent: { seq: task.seq, detached: false } },
+});
 
 function* firstRoundTrips(count, operation) {
   let step = operation.next();
@@ -44,7 +51,10 @@ export function nodeOn(database) {
     claim: async (owner, slots) =>
       (await store.claim({ owner, slots, suspects: [], wanted: [{ name: "job", version: 1, prefetch: 0 }] })).tasks,
     claimLimited: (owner, name, slots) =>
-      store.claimLimited({ owner, name, slots, version: 1, prefetch: 0, limits: LIMITS[name], maySuspect: false }),
+      store.claimLimited({ owner, name, slots, version: 1, prefetch: 0, limits: LIMITS[name], maySuspect: false, sharedWith: ["push", "pull"] }),
+    /** Completes a keyed task, and claims the next of its key in the same commit. */
+    completeAndClaim: (task) =>
+      store.finishAndClaim([{ task, kind: "done", result: "1" }], [{ name: task.name, version: 1, of: [task] }]),
     complete: (...tasks) => store.finish(tasks.map((task) => ({ task, kind: "done", result: "1" }))),
     die: (task) => finish(task, { kind: "dead", error: "{}" }),
     fail: (task) => finish(task, { kind: "failed", error: "{}", delayMs: 0 }),
@@ -52,15 +62,28 @@ export function nodeOn(database) {
     awaitTuple: (task, takes, wakeAt) =>
       suspend(task, [{ step: "wait", pattern: PATTERN, takes, rejected: [] }], wakeAt),
     recordSteps: (...tasks) => store.recordSteps(tasks.map((task) => stepOf(task, "step", "step"))),
-    spawn: (task, ids) =>
-      store.recordSpawn(stepOf(task, `spawn ${ids[0]}`, "spawn"), {
-        name: "job",
-        tasks: ids.map((id) => newTask(id)),
-        parent: { seq: task.seq, detached: false },
-      }),
+    spawn(task, ids) {
+      const { record, children } = spawnOf(task, ids);
+      return store.recordSpawn(record, children);
+    },
+    /** Each task spawns two children, in one statement. */
+    spawnTogether: (...tasks) =>
+      database.run(() => recordSpawns(tasks.map((task) => spawnOf(task, [`${task.id}/1`, `${task.id}/2`])))),
     writeTuple: (id) => store.writeTuple({ id, space: "default", ...encodeTuple("default", ["go", id]) }),
     takeTuple: (task) =>
       store.recordTuple(stepOf(task, "take", "waitFor"), { pattern: PATTERN, take: true, deadline: null }),
+    /** Each task takes the tuple at its place in `found`, in one statement. */
+    takeTogether: (tasks, found) =>
+      database.run(() =>
+        recordFound(
+          tasks.map((task, index) => ({
+            record: { ...stepOf(task, "take", "waitFor"), value: found[index].body },
+            tuple: found[index].seq,
+            takes: true,
+          })),
+        ),
+      ),
+    findTuples: (limit) => store.findTuples(PATTERN, { limit }),
     borrowTuple: (owner, loan) => store.lendTuple({ loan, pattern: PATTERN, term: { owner } }),
     async leadAndWrite(owner) {
       const fence = await store.acquireSingleton("one", owner);

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { checkFamily } from "./invariants.mjs";
+import { LIMIT_SCENARIOS } from "./limit-scenarios.mjs";
 
 // A scenario is a state of the store, and the operations that may race in it. The node "holder" has the claims that `setUp`
 // makes and returns. The nodes "a" and "b" claim during the race. An operation whose name ends in "again" is the repeat of
@@ -20,6 +21,8 @@ async function setUpFamily(node) {
 }
 
 export const SCENARIOS = {
+  ...LIMIT_SCENARIOS,
+
   claims: {
     async setUp(node) {
       await node.enqueue("job", ["x", "y"]);
@@ -128,57 +131,6 @@ export const SCENARIOS = {
     checkAtRest: checkFamily,
   },
 
-  keys: {
-    async setUp(node) {
-      await node.enqueue("keyed", ["p1", "p2"], { key: "p" });
-      const [p1] = (await node.claimLimited("holder", "keyed", 1)).tasks;
-      await node.enqueue("keyed", ["p3"], { key: "p" });
-      await node.enqueue("keyed", ["q1", "q2"], { key: "q" });
-      return { p1 };
-    },
-    operations: {
-      "a claims": (node) => node.claimLimited("a", "keyed", 2),
-      "b claims": (node) => node.claimLimited("b", "keyed", 2),
-      async "complete, and c claims"(node, { p1 }) {
-        await node.complete(p1);
-        await node.claimLimited("c", "keyed", 1);
-      },
-      async "complete, and c looks"(node, { p1 }) {
-        await node.complete(p1);
-        await node.claimLimited("c", "keyed", 0);
-      },
-      async "fail, and wakeDue"(node, { p1 }) {
-        await node.fail(p1);
-        await node.store.wakeDue();
-      },
-      enqueue: (node) => node.enqueue("keyed", ["r1"], { key: "r" }),
-      cancel: (node) => node.cancel(["q1", "p1"], 1),
-      "evict a": (node) => node.evict("a"),
-      "evict the holder": (node) => node.evict("holder"),
-    },
-  },
-
-  "a fleet-wide limit": {
-    async setUp(node) {
-      await node.enqueue("limited", ["x", "y", "z"]);
-      const [x] = (await node.claimLimited("holder", "limited", 1)).tasks;
-      await node.enqueue("limited", ["ended"], { priority: 1 });
-      await node.cancel(["ended"], 1);
-      return { x };
-    },
-    operations: {
-      "a claims": (node) => node.claimLimited("a", "limited", 2),
-      async "retry, and b claims"(node) {
-        await node.retry(["ended"], 2);
-        await node.claimLimited("b", "limited", 2);
-      },
-      "c claims": (node) => node.claimLimited("c", "limited", 1),
-      complete: (node, { x }) => node.complete(x),
-      cancel: (node) => node.cancel(["y"], 3),
-      "evict a": (node) => node.evict("a"),
-    },
-  },
-
   tuples: {
     async setUp(node) {
       await node.enqueue("job", ["taker", "next taker", "reader", "x", "y"]);
@@ -216,6 +168,46 @@ export const SCENARIOS = {
       wakeForTuples: (node) => node.store.wakeForTuples(),
       wakeDue: (node) => node.store.wakeDue(),
       cancel: (node) => node.cancel(["taker", "y"], 1),
+    },
+  },
+
+  "merged spawns": {
+    setUp: setUpFamily,
+    operations: {
+      "two spawn": (node, { first, second }) => node.spawnTogether(second, first),
+      "two spawn again": (node, { first, second }) => node.spawnTogether(second, first),
+      "two others spawn": (node, { root, grandchild }) => node.spawnTogether(grandchild, root),
+      "two record steps": (node, { first, second }) => node.recordSteps(first, second),
+      "a child completes": (node, { grandchild }) => node.complete(grandchild),
+      cancel: (node) => node.cancel(["root"], 1),
+      "evict the holder": (node) => node.evict("holder"),
+    },
+    checkAtRest(state) {
+      checkFamily(state);
+      for (const { id, seq } of ["root", "first", "second", "grandchild"].map(state.task)) {
+        const hasStep = state.steps.some(({ task, name }) => task === seq && name === `spawn ${id}/1`);
+        const made = state.tasks.filter((child) => child.id.startsWith(`${id}/`)).length;
+        assert.equal(made, hasStep ? 2 : 0, `spawn: ${id} has ${made} children, and ${hasStep ? "a" : "no"} record`);
+      }
+    },
+  },
+
+  "merged takes": {
+    async setUp(node) {
+      await node.enqueue("job", ["w", "x", "y", "z"]);
+      for (const id of ["t", "u", "v"]) await node.writeTuple(id);
+      return { ...(await claimAll(node)), found: await node.findTuples(3) };
+    },
+    operations: {
+      "two take": (node, { w, x, found: [t, u] }) => node.takeTogether([w, x], [t, u]),
+      "two take again": (node, { w, x, found: [t, u] }) => node.takeTogether([w, x], [t, u]),
+      "two others take": (node, { y, z, found: [t, u] }) => node.takeTogether([z, y], [u, t]),
+      "two want one": (node, { y, z, found: [t] }) => node.takeTogether([y, z], [t, t]),
+      "one takes the next": (node, { w, found: [, , v] }) => node.takeTogether([w], [v]),
+      "one takes alone": (node, { y }) => node.takeTuple(y),
+      "a borrows": (node) => node.borrowTuple("a", "loan"),
+      cancel: (node) => node.cancel(["z", "w"], 1),
+      "evict the holder": (node) => node.evict("holder"),
     },
   },
 
