@@ -9,7 +9,11 @@ const SEEDS = 39;
 
 /** Each is a scenario, the operation to interrupt, and what interrupts it. */
 const RACES = {
-  "a batch that begins with a running batch's first task has a place of its own": ["batches", "retry the first, and c claims", "a claims"],
+  "a batch that begins with a running batch's first task has a place of its own": [
+    "batches",
+    "retry the first, and c claims",
+    "a claims",
+  ],
   "a key stays open when its claimer is evicted during the claim": ["keys", "a claims", "evict a"],
   "a retry that overlaps a cancel leaves no descendant cancelled": ["a running family", "retry", "cancel, and die"],
   "a cancel that overlaps a retry leaves no descendant running": ["a cancelled family", "retry", "cancel"],

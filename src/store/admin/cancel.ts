@@ -1,5 +1,6 @@
 import { markTasksKeysDirty } from "../limits/dirty-keys.js";
 import { lockTasks } from "../queue/fence.js";
+import { trimHistory } from "../queue/history.js";
 import { isIn, NOW } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { type Query, q } from "../sql/query.js";
@@ -20,6 +21,7 @@ export function cancelTasks(targets: readonly Target[], nonce: number, condition
     q`insert into watchbill.events (task, fence, kind, step, at, node, started_at)
       select t.seq, t.fence, 'cancelled', '', ${NOW}, t.owner, t.started_at from watchbill.tasks t
       where ${chosen} and coalesce(t.owner, '') <> '' on conflict do nothing`,
+    trimHistory(chosen),
     markTasksKeysDirty(seqs, MAY_CANCEL),
     q`update watchbill.tasks as t set state = 'cancelled', owner = null, ended_at = ${NOW}, coalesce_key = null where ${chosen}`,
     ...endWaits(seqs),

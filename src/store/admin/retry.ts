@@ -5,6 +5,7 @@ import { CHANGED } from "../hints.js";
 import { markTasksKeysDirty } from "../limits/dirty-keys.js";
 import { LAST_KEY_CANCEL } from "../limits/key-cancels.js";
 import { lockTasks } from "../queue/fence.js";
+import { trimHistory } from "../queue/history.js";
 import { hasAny, isIn, itemsOf, NOW } from "../sql/fragments.js";
 import { q, type Query } from "../sql/query.js";
 
@@ -59,6 +60,7 @@ function forgetStepsFrom(seq: number, from: string, chosen: Query): Query[] {
     q`insert into watchbill.events (task, fence, kind, step, at, node, started_at)
       select t.seq, t.fence, 'done', '', t.ended_at, t.ran_on, t.started_at from watchbill.tasks t
       where ${chosen} and t.state || '' = 'done' on conflict do nothing`,
+    trimHistory(chosen),
     // A forgotten spawn makes new children. Those that were cancelled with the task must then not come back with it too.
     q`update watchbill.tasks set detached = 1 where id ${isIn(spawned)} and parent + 0 = ${seq} and state || '' = 'cancelled'`,
     q`delete from watchbill.steps as s where ${forgotten}`,

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import type { ClaimedTask, LimitedClaimRequest, LimitedClaimResult } from "../contract.js";
 import { holdsLease } from "../leases/leases.js";
 import { firstReady } from "../queue/ready-queue.js";
@@ -10,6 +11,7 @@ import { type Operation, q, type Query } from "../sql/query.js";
 import { isFree } from "./candidates.js";
 import { type Choice, choose, type Picked } from "./choice.js";
 import { isInKeyQueue, saveKeyQueues } from "./key-queues.js";
+import { isAsRead, overrideOf } from "./overrides.js";
 import { isPaused } from "./pauses.js";
 import { stampedNow } from "./sliding-window.js";
 import { readSnapshot, type Snapshot } from "./snapshot.js";
@@ -38,28 +40,40 @@ export function* claimLimited(request: LimitedClaimRequest, token: string, scan:
 
 type Member = Picked & { readonly batch?: number };
 
+/**
+ * Limits count running tasks by this number, or else by `seq`, so it is negative. The first task's `seq` alone would not do:
+ * that task may be retried, and begin another batch, while the others still run.
+ */
+const batchNumber = (token: string, { seq }: Picked): number =>
+  -createHash("sha256").update(`${token} ${seq}`).digest().readUIntBE(0, 6);
+
 /** Replaces each batch with its tasks. */
-const membersOf = (chosen: readonly Picked[]): Member[] =>
-  chosen.flatMap((first) => first.members?.map((task) => ({ ...task, key: first.key, batch: first.seq })) ?? first);
+const membersOf = (chosen: readonly Picked[], token: string): Member[] =>
+  chosen.flatMap((first): Member | Member[] => {
+    if (!first.members) return first;
+    const batch = batchNumber(token, first);
+    return first.members.map((task) => ({ ...task, key: first.key, batch }));
+  });
 
 /** Takes the chosen tasks, in their order, or gives undefined and changes nothing. */
 function* commit(
   request: LimitedClaimRequest,
-  { claimedBy, now, shared, plain: front }: Snapshot,
+  { claimedBy, override, now, shared, plain: front }: Snapshot,
   { picked, plain, updates, starts }: Choice,
   { token, scan }: { readonly token: string; readonly scan: Scan },
 ): Operation<ClaimedTask[] | undefined> {
   const { owner, name, slots, limits } = request;
   const usesShared = shared !== undefined && picked.length + plain.length > 0;
-  const checked = membersOf(limits.batching ? picked : [...picked, ...plain]);
+  const checked = membersOf(limits.batching ? picked : [...picked, ...plain], token);
   const win = q`
     update watchbill.limit_states set claimed_by = ${token}, turn = turn + ${updates.length},
       starts = ${stampedNow(q`${starts.toStored()}`, now)}
     where name = ${name} and claimed_by = ${claimedBy} and ${holdsLease(owner)} and not ${isPaused(name)}
-      and ${usesShared ? shared.isUnclaimed : q`true`} and ${isStillValid(request, checked)} returning name`;
+      and ${isAsRead(overrideOf("task", name), override)}
+      and ${usesShared ? shared.isUnchanged : q`true`} and ${isStillValid(request, checked)} returning name`;
   // The lease is not checked again. If an eviction in between stopped the taking, the queues would close on waiting tasks.
   const hasWon = q`(select claimed_by from watchbill.limit_states where name = ${name}) = ${token}`;
-  const named = membersOf(limits.batching ? [...picked, ...plain] : picked);
+  const named = membersOf(limits.batching ? [...picked, ...plain] : picked, token);
   const prefetched = new Set(picked.slice(slots).map(({ seq }) => seq));
   const takeNamed = named.length > 0 && takeMembers(request, named, prefetched, hasWon);
   // Only their number is fixed, so that a task of a higher priority which has come since the read goes first.
@@ -77,7 +91,7 @@ function* commit(
   const rowsOf = yield* atomicallyByQuery([
     // Locked first, so that two claims cannot each lock some of the same tasks and both lose.
     q`select 1 from watchbill.limit_states where name = ${name} for update`,
-    usesShared && q`select ${shared.isUnclaimed}`,
+    usesShared && q`select ${shared.isUnchanged}`,
     win,
     takeNamed,
     takeBest,

@@ -18,6 +18,9 @@ export function overrideOf(scope: LimitTarget["scope"], name: string | Query, ke
 export const hasOverride = (name: string | Query, key?: string | Query): Query =>
   q`${overrideOf("task", name, key)} is not null`;
 
+/** Whether a claim has read the override that is stored now. Its node may have been frozen since. */
+export const isAsRead = (override: Query, read: string | null): Query => q`coalesce(${override}, '') = ${read ?? ""}`;
+
 /** The limits that hold: each is the override's if it has one, and otherwise the code's. */
 export function allowanceOf(declared: Allowance, override: string | null, isPadded = false): Allowance {
   const { concurrency = declared.concurrency, throttle = declared.throttle }: Allowance = JSON.parse(override ?? "{}");

@@ -1,7 +1,7 @@
 import type { LimitedClaimRequest, SharedLimit } from "../contract.js";
 import { hasAny, NOW } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
-import { allowanceOf, overrideOf } from "./overrides.js";
+import { allowanceOf, isAsRead, overrideOf } from "./overrides.js";
 import { countRunning } from "./running.js";
 import { SlidingWindow, stampedNow } from "./sliding-window.js";
 
@@ -55,9 +55,10 @@ export class SharedRoom {
     this.#now = now;
   }
 
-  /** Whether no other claim has come in between. It locks the row. */
-  get isUnclaimed(): Query {
-    return q`(select claimed_by from watchbill.shared_limits where name = ${this.#limit} for update) = ${this.#row.claimedBy}`;
+  /** Whether no other claim, and no `setLimit`, has come in between. It locks the row. */
+  get isUnchanged(): Query {
+    return q`(select claimed_by from watchbill.shared_limits where name = ${this.#limit} for update) = ${this.#row.claimedBy}
+      and ${isAsRead(overrideOf("limit", this.#limit), this.#row.override)}`;
   }
 
   save(token: string, condition: Query): Query {

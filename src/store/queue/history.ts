@@ -1,7 +1,7 @@
 import type { Claim, EventKind, Grounds, Note } from "../contract.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, type Optional } from "../sql/operation.js";
-import { type Operation, q } from "../sql/query.js";
+import { type Operation, type Query, q } from "../sql/query.js";
 import { CLAIM_COLUMNS, claimRow } from "./fence.js";
 
 export interface NewEvent {
@@ -33,10 +33,16 @@ export function addToHistory(events: readonly NewEvent[], condition = TASK_EXIST
     q`insert into watchbill.events (task, fence, kind, step, at, node, started_at, grounds, error, is_crash)
       select r.task, r.held, r.kind, coalesce(r.step, ''), ${NOW}, r.holder, r.started_at, r.grounds, r.error, r.is_crash
       from ${batch} r where ${condition} on conflict do nothing`,
-    long.length > 0 &&
-      q`delete from watchbill.events as e where task ${isIn(long)}
-        and fence <= (select t.fence from watchbill.tasks t where t.seq = e.task) - ${HISTORY_CLAIMS}`,
+    long.length > 0 && trimHistory(q`t.seq ${isIn(long)}`),
   ];
+}
+
+/** Deletes the events that are too old from the history of the tasks `t` that match `which`. Whatever adds an event runs it. */
+export function trimHistory(which: Query): Query {
+  const long = q`select t.seq from watchbill.tasks t where ${which} and t.fence > ${HISTORY_CLAIMS}`;
+  return q`
+    delete from watchbill.events as e where task ${isIn(long)}
+      and fence <= (select t.fence from watchbill.tasks t where t.seq = e.task) - ${HISTORY_CLAIMS}`;
 }
 
 export function* addNotes(claim: Claim, notes: readonly Note[]): Operation<void> {

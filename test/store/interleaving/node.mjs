@@ -51,7 +51,16 @@ export function nodeOn(database) {
     claim: async (owner, slots) =>
       (await store.claim({ owner, slots, suspects: [], wanted: [{ name: "job", version: 1, prefetch: 0 }] })).tasks,
     claimLimited: (owner, name, slots) =>
-      store.claimLimited({ owner, name, slots, version: 1, prefetch: 0, limits: LIMITS[name], maySuspect: false, sharedWith: ["push", "pull"] }),
+      store.claimLimited({
+        owner,
+        name,
+        slots,
+        version: 1,
+        prefetch: 0,
+        limits: LIMITS[name],
+        maySuspect: false,
+        sharedWith: ["push", "pull"],
+      }),
     /** Completes a keyed task, and claims the next of its key in the same commit. */
     completeAndClaim: (task) =>
       store.finishAndClaim([{ task, kind: "done", result: "1" }], [{ name: task.name, version: 1, of: [task] }]),
