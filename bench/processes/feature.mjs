@@ -27,13 +27,14 @@ export async function load(entry, count, location) {
 export async function fill() {
   client = watchbill.connect({ store });
   await client.get("none");
+  await feature.prepare?.(client, tasks, size);
   await feature.fill?.(client, tasks, size);
 }
 
 export async function drive() {
   const startedAt = nowMs();
-  await feature.drive(client, tasks, size);
-  return { startedAt, endedAt: nowMs() };
+  const figures = await feature.drive(client, tasks, size);
+  return { startedAt, endedAt: nowMs(), figures };
 }
 
 export async function start() {

@@ -3,11 +3,12 @@ import { FEATURES } from "../fixtures/features.mjs";
 import { BASELINE, buildBaseline } from "../harness/baseline.mjs";
 import { onBothStores, STORES } from "../harness/cases.mjs";
 import { combinations } from "../harness/numbers.mjs";
-import { perSecond, until } from "../harness/time.mjs";
+import { perSecond, sleep, until } from "../harness/time.mjs";
 
 export const about = "Each feature through the public API, at two sizes, against version 0.1.0";
 
 const SIZES = ["small", "large"];
+const SETTLE_MS = 3000;
 
 export const cases = combinations({
   work: Object.keys(FEATURES),
@@ -16,7 +17,14 @@ export const cases = combinations({
   contestant: ["watchbill", BASELINE],
 }).filter(({ work, contestant }) => contestant !== BASELINE || !FEATURES[work].isNew);
 
-export const columns = { rate: "A second", cpuUs: "Node's CPU, µs each", memoryMb: "MB at the end" };
+export const columns = {
+  rate: "A second",
+  cpuUs: "Node's CPU, µs each",
+  memoryMb: "MB at the end",
+  ms: "Median ms",
+  startMs: "To its start, ms",
+  idleShare: "Idle, % of a core",
+};
 
 export async function measure(entry, lab) {
   if (entry.contestant === BASELINE) buildBaseline();
@@ -27,18 +35,22 @@ export async function measure(entry, lab) {
   await Promise.all([client, node].map((each) => each?.call("load", entry, size, store.location)));
   await client.call("fill");
   const measured = node ?? client;
-  const before = await measured.call("readUsage");
+  let before = await measured.call("readUsage");
 
   await node?.call("start");
+  if (feature.isIdle) before = await sleep(SETTLE_MS).then(() => node.call("readUsage"));
   if (feature.fill && feature.drive) await node.call("whenAllBegan");
-  let { startedAt, endedAt } = feature.drive ? await client.call("drive") : {};
+  let { startedAt, endedAt, figures } = feature.drive ? await client.call("drive") : {};
   if (feature.fill) {
     startedAt = await node.call("whenAllEnded");
     endedAt = await until("the last tasks to be recorded", async () => !(await hasUnfinished(store)));
   }
 
   const { cpuMs, memoryMb } = await measured.call("readUsage");
-  return { rate: perSecond(size, endedAt - startedAt), cpuUs: ((cpuMs - before.cpuMs) * 1000) / size, memoryMb };
+  if (feature.isIdle) return { idleShare: (100 * (cpuMs - before.cpuMs)) / (endedAt - startedAt), memoryMb };
+  return (
+    figures ?? { rate: perSecond(size, endedAt - startedAt), cpuUs: ((cpuMs - before.cpuMs) * 1000) / size, memoryMb }
+  );
 }
 
 /** The least multiple of version 0.1.0's rate, on PostgreSQL and on SQLite. */
@@ -59,6 +71,7 @@ const WANTED = {
 export const targets = (lookUp) =>
   onBothStores((store) => {
     const rate = (work, size = "large", contestant = "watchbill") => lookUp("rate", work, store, size, contestant);
+    const figure = (name, work, size = "large") => lookUp(name, work, store, size, "watchbill");
     return [
       ...Object.entries(WANTED).map(([work, wanted]) => ({
         name: `${work}, against 0.1.0`,
@@ -66,6 +79,21 @@ export const targets = (lookUp) =>
         atLeast: wanted[STORES.indexOf(store)],
       })),
       { name: "a task's time under 1,000 names / under one", value: rate("one-name") / rate("1000-names"), atMost: 2 },
+      { name: "messages / tuple waits", value: rate("message-wait") / rate("tuple-wait"), atLeast: 1 },
+      { name: "a batch / no-ops", value: rate("batch") / rate("one-name"), atLeast: 1 },
+      { name: "chunks a second", value: rate("chunks"), atLeast: 20_000 },
+      {
+        name: "to the first chunk / to the start",
+        value: figure("ms", "first-chunk") / figure("startMs", "first-chunk"),
+        atMost: 2,
+      },
+      { name: "a tag among a million, ms", value: figure("ms", "find-tag"), atMost: 50 },
+      {
+        name: "an idle node's CPU with 100,000 schedules / with ten",
+        value: figure("idleShare", "idle-schedules") / figure("idleShare", "idle-schedules", "small"),
+        // Two runs of one case differ by this much.
+        atMost: 1.2,
+      },
       ...["join-loop", "sleep-loop"].map((work) => ({
         name: `${work}, a round's time in ten times the rounds`,
         value: rate(work, "small") / rate(work),

@@ -4,11 +4,12 @@ import { WakeableLoop } from "../base/wakeable-loop.js";
 import { isAtLeast, type Level } from "../resilience/degradation.js";
 import type { LeaseState } from "../liveness/lease-state.js";
 import type { StoreAccess } from "../store/access.js";
-import type { ClaimedTask, Outcome, PollResult, Wanted } from "../store/contract.js";
+import type { ClaimedTask, Outcome, PollResult } from "../store/contract.js";
 import { type ClaimGroup, type ClaimProgress, claimByPriority } from "./claim-order.js";
 import { FetchState, MAX_PREFETCH } from "./fetch-state.js";
 import { keyOfStored, type TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
+import { plainRequests } from "./plain-requests.js";
 import type { Slots } from "./slots.js";
 import { requestSuccessors } from "./successors.js";
 
@@ -25,8 +26,8 @@ export interface ClaimerDependencies {
 const RECONCILE_MS = { busy: 1000, idle: 10_000, hinted: 100 } as const;
 /** For this long after a claim has failed, it may still arrive and commit. */
 const LATE_CLAIM_MS = 30_000;
-/** With many names, a claim prefetches at least this many tasks of a few, which costs less than a few tasks of each. */
-const MIN_PREFETCH_PER_NAME = 32;
+/** How long outcomes wait for a claim that is under way, so that they can have successors. */
+const CLAIM_PATIENCE_MS = 50;
 
 /** Claims tasks for a node's free slots. */
 export class Claimer {
@@ -40,6 +41,7 @@ export class Claimer {
   readonly #successorClaims = { begun: 0, ended: 0 };
   /** While this is true no successor is claimed, because releasing needs a moment with no claim in flight. */
   #mustRelease = false;
+  readonly #onRoundEnd: (() => void)[] = [];
   #turn = 0;
   #reconciledAt = 0;
   #reconcileAt = Infinity;
@@ -121,6 +123,7 @@ export class Claimer {
         throw error;
       } finally {
         this.busySince = undefined;
+        for (const callback of this.#onRoundEnd.splice(0)) callback();
       }
     });
   }
@@ -129,12 +132,21 @@ export class Claimer {
   async finish(outcomes: readonly Outcome[]): Promise<boolean[]> {
     const { access, slots, lease } = this.#deps;
     const { owner } = lease;
-    const { queued } = slots;
     const keyed = outcomes.filter(({ task }) => task.key !== null && task.owner === owner);
-    const requests =
-      keyed.length > 0 && queued !== undefined && this.#mayClaimSuccessors(keyed)
-        ? requestSuccessors(keyed, (name) => this.fetchStateOf(name), { slots: slots.count, queued })
+    const choose = () =>
+      keyed.length > 0 && slots.queued !== undefined && this.#mayClaimSuccessors(keyed)
+        ? requestSuccessors(keyed, (name) => this.fetchStateOf(name), { slots: slots.count, queued: slots.queued })
         : [];
+    let requests = choose();
+    // Keys that a claim is about to take would count as waiting for their turn.
+    if (
+      requests.length > 0 &&
+      slots.free > 0 &&
+      (this.busySince !== undefined || this.fetchStateOf(requests[0]?.name ?? "").hasLimited)
+    ) {
+      await this.#endOfRound();
+      requests = choose();
+    }
     if (owner === undefined || requests.length === 0) return access.store.finish(outcomes);
     this.#successorClaims.begun++;
     try {
@@ -150,6 +162,14 @@ export class Claimer {
       this.#successorClaims.ended++;
       if (this.#mustRelease) this.wake();
     }
+  }
+
+  #endOfRound(): Promise<void> {
+    return new Promise((resolve) => {
+      const cancel = this.#deps.access.clock.after(CLAIM_PATIENCE_MS, resolve);
+      this.#onRoundEnd.push(cancel, resolve);
+      if (this.busySince === undefined) this.wake();
+    });
   }
 
   /** Whether the next task of this one's key was claimed as it ended. */
@@ -266,12 +286,18 @@ export class Claimer {
     const suspected = slots.maySuspect ? allowed.filter((state) => state.hasSuspects) : [];
     // A suspect would take one of its name's own slots too.
     const asking = allowed.filter((state) => state.hasPlain && !(state.definition.slots && suspected.includes(state)));
-    const wanted = this.#requestsFor(asking, minPriority);
+    const wanted = plainRequests(asking, slots, minPriority);
     const suspects = suspected.map(({ definition: { name, version } }) => ({ name, version }));
-    const { tasks, exhausted, foundSuspect } = await access.store.claim({ owner, wanted, suspects, slots: slots.free });
+    const { tasks, exhausted, fronts, foundSuspect } = await access.store.claim({
+      owner,
+      wanted,
+      suspects,
+      slots: slots.free,
+    });
     if (!foundSuspect) for (const state of suspected) state.hasSuspects = false;
     const inOrder = foundSuspect ? tasks.slice(1) : tasks;
     const claimedNames = new Set(inOrder.map(({ name }) => name));
+    for (const { name, priority } of fronts) this.fetchStateOf(name).noteFront(priority);
     const exhaustedNames = new Set(exhausted);
     for (const asked of wanted) {
       if (exhaustedNames.has(asked.name)) this.fetchStateOf(asked.name).noteExhausted(asked);
@@ -279,21 +305,6 @@ export class Claimer {
     }
     this.#start(owner, tasks);
     return { claimed: tasks.length, keyed: 0 };
-  }
-
-  /** The names that are first in turn divide among them the time for which tasks are prefetched. */
-  #requestsFor(states: readonly FetchState[], minPriority: number | undefined): Wanted[] {
-    const { slots } = this.#deps;
-    const perName = Math.max(MIN_PREFETCH_PER_NAME, Math.floor(MAX_PREFETCH / states.length));
-    let shareLeft = 1;
-    return states.map((state) => {
-      const most = Math.min(MAX_PREFETCH, state.worthPrefetching(slots.count));
-      const wanted = state.nextRequest(Math.min(perName, Math.floor(shareLeft * most)), minPriority);
-      if (wanted.prefetch > 0) shareLeft -= wanted.prefetch / most;
-      return state.definition.slots === undefined
-        ? wanted
-        : { ...wanted, maxSlots: slots.allowedFor(state.definition) };
-    });
   }
 
   async #claimLimited(owner: string, state: FetchState, minPriority: number | undefined): Promise<ClaimProgress> {
@@ -319,6 +330,7 @@ export class Claimer {
       padsThrottles: this.#deps.padThrottles,
     });
     if (state.flush === "begun" && againInMs !== 0 && minPriority === undefined) state.flush = undefined;
+    state.tookAllKeys = tasks.length < request.slots + request.prefetch;
     if (tasks.length >= request.slots) state.noteFull(slots.count);
     else state.noteShort();
     // Tasks of a lower priority may be left.

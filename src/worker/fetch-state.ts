@@ -5,6 +5,8 @@ import type { TaskDefinition } from "../definitions/definition.js";
 const SHORT_MS = 15;
 /** How much work is prefetched for each slot, in running time. */
 const PREFETCH_MS = 25;
+/** The mean running time follows about this many of the latest runs. */
+const RUNS_IN_MEAN = 16;
 export const MAX_PREFETCH = 1000;
 
 /** What a node believes about one task name: whether to ask the store for more, and for how many. */
@@ -23,7 +25,12 @@ export class FetchState {
   limitedAgainAt = Infinity;
   /** Whether a drain wants batches that are not full to start now. It is `begun` after the first claim for that. */
   flush: "wanted" | "begun" | undefined;
+  /** The priority of its first waiting task at the last claim. Undefined if that may have risen since. */
+  frontPriority: number | undefined;
+  /** Whether its last limited claim took all that it could have, so that no key was left waiting for its turn. */
+  tookAllKeys = false;
   #meanMs = SHORT_MS;
+  #runs = 0;
   #prefetch = 0;
   /**
    * Whether a hint has arrived since the claim was sent. If so, an empty result does not prove that nothing is waiting.
@@ -42,7 +49,7 @@ export class FetchState {
   /** How many of its tasks are worth prefetching, if the node had no others. */
   worthPrefetching(slots: number): number {
     if (this.#meanMs >= SHORT_MS || this.definition.slots !== undefined) return 0;
-    return Math.floor((slots * PREFETCH_MS) / this.#meanMs);
+    return Math.min(MAX_PREFETCH, Math.floor((slots * PREFETCH_MS) / this.#meanMs));
   }
 
   /** Notes that tasks of this name may be waiting. */
@@ -50,10 +57,12 @@ export class FetchState {
     if (this.isLimited) this.hasLimited = true;
     else this.hasPlain = true;
     this.#hinted = true;
+    this.frontPriority = undefined;
   }
 
   nextRequest(maxPrefetch: number, minPriority: number | undefined): Wanted {
     if (minPriority === undefined) this.#hinted = false;
+    this.frontPriority = undefined;
     const { name, version } = this.definition;
     return { name, version, minPriority, prefetch: Math.min(this.#prefetch, maxPrefetch) };
   }
@@ -66,9 +75,14 @@ export class FetchState {
     this.#prefetch = 0;
   }
 
+  /** Notes the priority at which a claim found the front of the queue, and left it as it was. */
+  noteFront(priority: number): void {
+    if (!this.#hinted) this.frontPriority = priority;
+  }
+
   /** Notes that a claim filled the slots that it was for. Prefetching grows for as long as claims do. */
   noteFull(slots: number): void {
-    this.#prefetch = Math.min(this.worthPrefetching(slots), 2 * this.#prefetch + slots, MAX_PREFETCH);
+    this.#prefetch = Math.min(this.worthPrefetching(slots), 2 * this.#prefetch + slots);
   }
 
   /** Notes that a limited claim left slots free. */
@@ -77,12 +91,14 @@ export class FetchState {
   }
 
   noteRun(durationMs: number): void {
-    this.#meanMs += (Math.min(durationMs, 100 * SHORT_MS) - this.#meanMs) / 16;
+    this.#runs = Math.min(this.#runs + 1, RUNS_IN_MEAN);
+    this.#meanMs += (Math.min(durationMs, 100 * SHORT_MS) - this.#meanMs) / this.#runs;
   }
 
   /** Stops prefetching, because a prefetched task was released before it could start. */
   stopPrefetching(): void {
     this.#meanMs = Math.max(this.#meanMs, 4 * SHORT_MS);
+    this.#runs = RUNS_IN_MEAN;
     this.#prefetch = 0;
   }
 }

@@ -4,8 +4,9 @@ import type { PendingOutcome } from "../execution/services.js";
 import type { StoreAccess } from "../store/access.js";
 import { isAboutTheWrite, isTasksFault } from "../store/retrying/blame.js";
 import { isStoreError } from "../store/retrying/calls.js";
-import type { Outcome } from "../store/contract.js";
+import type { Claim, Outcome } from "../store/contract.js";
 import { refusedByStore } from "../store/errors.js";
+import { batcherPair } from "./batcher-pair.js";
 
 /** Smaller outcomes are bounded well enough by their number. */
 const COUNTED_FROM_BYTES = 1000;
@@ -21,13 +22,14 @@ export class OutcomeWriter {
   finish: (outcomes: Outcome[]) => Promise<boolean[]>;
   readonly #sizes = new WeakMap<PendingOutcome, number>();
   readonly #access: StoreAccess;
-  readonly #batcher: Batcher<PendingOutcome, never>;
+  readonly #batcherOf: (task: Pick<Claim, "seq">) => Batcher<PendingOutcome, never>;
 
   /** `delayMs` says how long to wait for more outcomes before a batch is sent. */
   constructor(access: StoreAccess, delayMs: () => number) {
     this.#access = access;
     this.finish = (outcomes) => access.store.finish(outcomes);
-    this.#batcher = new Batcher(access.clock, (batch) => this.#writeBatch(batch).then(() => []), delayMs);
+    const write = (batch: PendingOutcome[]) => this.#writeBatch(batch).then(() => []);
+    this.#batcherOf = batcherPair(access.store, () => new Batcher(access.clock, write, delayMs));
   }
 
   add(pending: PendingOutcome): void {
@@ -36,7 +38,9 @@ export class OutcomeWriter {
       this.#sizes.set(pending, bytes);
       this.pendingBytes += bytes;
     }
-    this.#batcher.post(pending, bytes);
+    const { task } = pending.outcome;
+    // Only under a key does the next task wait for this commit. The others gain more from sharing one.
+    this.#batcherOf(task.key === null ? { seq: 0 } : task).post(pending, bytes);
   }
 
   /** A refused batch is bisected until each outcome at fault is alone. Those are retried in the background. */

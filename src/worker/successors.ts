@@ -1,6 +1,6 @@
 import { groupBy } from "../base/group-by.js";
 import type { ClaimedTask, Outcome, SuccessorRequest } from "../store/contract.js";
-import { type FetchState, MAX_PREFETCH } from "./fetch-state.js";
+import type { FetchState } from "./fetch-state.js";
 
 /** Whether one task at a time for each key is all that limits the name. */
 function isOnlySerial({ definition: { limits } }: FetchState): boolean {
@@ -23,7 +23,7 @@ export function requestSuccessors(
   let taken = queued;
   return Array.from(groupBy(finished, ({ name }) => name)).flatMap(([name, of]) => {
     const state = stateOf(name);
-    if (!isOnlySerial(state) || taken + of.length > Math.min(MAX_PREFETCH, state.worthPrefetching(slots))) return [];
+    if (!isOnlySerial(state) || !state.tookAllKeys || taken + of.length > state.worthPrefetching(slots)) return [];
     taken += of.length;
     return { name, version: state.definition.version, of };
   });

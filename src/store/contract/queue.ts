@@ -88,6 +88,8 @@ export interface ClaimResult {
   readonly foundSuspect: boolean;
   /** Names that gave fewer tasks than were asked of them. */
   readonly exhausted: string[];
+  /** The priority of the first waiting task of each name from which it took none, if it read that. */
+  readonly fronts: readonly { readonly name: string; readonly priority: number }[];
 }
 
 export interface LimitedClaimRequest extends Wanted {

@@ -1,7 +1,7 @@
 import type { SuccessorRequest } from "../contract.js";
 import { holdsLease } from "../leases/leases.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
-import { mayPrefetch, take, type TakenRow } from "../queue/take.js";
+import { ADDRESS, mayPrefetch, take, type TakenRow } from "../queue/take.js";
 import { hasAny, isIn, table } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 import { hasOpenQueues, hasQueuesToOpen, isInKeyQueue, isOfKey } from "./key-queues.js";
@@ -14,22 +14,28 @@ import { unkeyedTasks } from "./unkeyed.js";
 //
 // It needs no lock on the name. No other claim ever sees the key idle, so none can choose a task of it.
 
+/** Most names have no key that is paused or overridden, which one look-up shows for a whole batch. */
+const hasKeyControls = (name: string): Query => q`(
+  ${hasAny(q`from watchbill.pauses where name = ${name}`)}
+  or ${hasAny(q`from watchbill.limit_overrides where scope = 'task' and name = ${name}`)})`;
+
 /** Run it before the statement that ends the tasks' claims. */
 export function takeSuccessors({ name, version, of }: SuccessorRequest, owner: string): Query<TakenRow> {
   const rows = of.map((task) => ({ ...claimRow(task), ofKey: task.key }));
   // The states sort as running, scheduled, waiting. So the first task is a waiting one only if no other holds the key.
   const first = q`
-    select case when t.state = 'waiting' then t.seq end from watchbill.tasks t
+    select case when t.state = 'waiting' then t.${ADDRESS} end from watchbill.tasks t
     where ${isOfKey(name, q`r.of_key`)} and t.seq <> r.task order by t.name, t.state, t.seq limit 1`;
   const isOnlyTurn = q`not ${hasOpenQueues(name)} and not ${hasQueuesToOpen(name)} and not ${hasAny(unkeyedTasks(name))}`;
   const firsts = q`
     select (${first}) from ${table(rows, { ...CLAIM_COLUMNS, ofKey: "text" })} r
     where ${isOnlyTurn} and not ${isPaused(name)} and not ${hasOverride(name)} and ${holdsLease(owner)}
-      and not ${isPaused(name, q`r.of_key`)} and not ${hasOverride(name, q`r.of_key`)} and ${IS_HELD}`;
+      and (not ${hasKeyControls(name)} or (not ${isPaused(name, q`r.of_key`)} and not ${hasOverride(name, q`r.of_key`)}))
+      and ${IS_HELD}`;
   const unlocked = q`
-    select seq from watchbill.tasks t where seq ${isIn(firsts)} and t.state || '' = 'waiting' and t.fence = 0
+    select ${ADDRESS} from watchbill.tasks t where ${ADDRESS} ${isIn(firsts)} and t.state || '' = 'waiting' and t.fence = 0
       and t.version <= ${version} and ${mayPrefetch(q`t`)} for update skip locked`;
-  return take(owner, q`seq ${isIn(unlocked)}`, { isPrefetched: q`1` });
+  return take(owner, q`${ADDRESS} ${isIn(unlocked)}`, { isPrefetched: q`1` });
 }
 
 /** Marks the keys that have no successor. Run it after the statement that ends the tasks' claims. */

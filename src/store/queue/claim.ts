@@ -5,13 +5,11 @@ import { hasOverride } from "../limits/overrides.js";
 import { isIn } from "../sql/fragments.js";
 import { IS_PLAIN, IS_SUSPECT } from "../sql/indexes.js";
 import { atomically } from "../sql/operation.js";
-import { byDialect, type Operation, type Query, q } from "../sql/query.js";
+import { type Operation, type Query, q } from "../sql/query.js";
 import { endRankOf, firstReady, firstReadyOfEach, type ReadyFilter, type ReadyRange, rangesOf } from "./ready-queue.js";
 import type { Scan, ScanBounds } from "./scan-bounds.js";
-import { byQueueOrder, mayPrefetch, take, type TakenRow, toClaimedTask } from "./take.js";
+import { ADDRESS, byQueueOrder, mayPrefetch, take, type TakenRow, toClaimedTask } from "./take.js";
 
-/** A row's physical address. Finding the row again by this needs no index. */
-const ADDRESS = byDialect({ sqlite: q`seq`, postgres: q`ctid` });
 const SKIP_LOCKED = q` for update skip locked`;
 
 type Asked = Wanted & ReadyFilter & { readonly scan: Scan };
@@ -21,6 +19,8 @@ interface Share {
   readonly asked: Asked;
   readonly slots: number;
   readonly prefetch: number;
+  /** Where its queue was found to begin. */
+  readonly range?: ReadyRange;
 }
 
 interface Plan {
@@ -57,6 +57,9 @@ export function* claim(request: ClaimRequest, bounds: ScanBounds): Operation<Cla
     tasks: suspect.concat(forSlots, prefetched).map((row) => toClaimedTask(owner, row)),
     foundSuspect: suspect.length > 0,
     exhausted: [...plan.idle, ...drained.map(({ asked }) => asked.name)],
+    fronts: plan.shares.flatMap(({ asked: { name }, slots, prefetch, range }) =>
+      range && slots + prefetch === 0 ? { name, priority: 0 - range.firstRank } : [],
+    ),
   };
 }
 

@@ -72,10 +72,11 @@ export function* enqueue(request: EnqueueRequest, mode: EnqueueMode): Operation<
   const needsCheckFirst = mode.isAllOrNothing && !mode.isInCallersTransaction && mayBeHalfWritten(tasks);
   if (first && first.coalesce === undefined && !needsCheckFirst && chunksOf(tasks).length === 1) {
     const insert = insertTasks(request, tasks, plainlyFits(backlogOf(request), tasks.length), returning(mode));
-    const [inserted] = yield* atomically([
-      ...alongWith(insert, markKeysDirty(keysOf(name, tasks))),
-      ...(mode.alongside?.(wasWritten(first)) ?? []),
-    ]);
+    const [inserted] = yield* atomically(
+      [...alongWith(insert, markKeysDirty(keysOf(name, tasks))), ...(mode.alongside?.(wasWritten(first)) ?? [])],
+      undefined,
+      tasks.length === 1 && !isTimed(first) ? name : undefined,
+    );
     if (inserted.length === tasks.length)
       return { ...announce(request, inserted), result: tasks.map(({ id }) => ({ id, created: true })) };
     if (inserted[0]) return { ...(yield* admit(request, mode)), transactionId: inserted[0].transactionId };

@@ -1,6 +1,8 @@
 import type { Clock } from "../../base/clock.js";
+import { SingleFlightCache } from "../../base/single-flight-cache.js";
 import { continueCascade } from "../admin/cascades.js";
 import type { GroupWrite } from "../commit/contention.js";
+import { findSettingChangers, mayChangeSettings } from "../commit/setting-changes.js";
 import type {
   AttemptStore,
   ClaimedTask,
@@ -25,6 +27,7 @@ import { onlyRow } from "../sql/operation.js";
 import { resumeEarly } from "../waits/rechecks.js";
 import { wakeDue } from "../waits/timers.js";
 import { wakeForTuples } from "../waits/tuple-waits.js";
+import { attemptStore } from "./attempt-store.js";
 import { claim, readClaims } from "./claim.js";
 import { enqueue, enqueueAll, enqueueInside } from "./enqueue.js";
 import { enqueueTogether, mayGoTogether } from "./enqueue-together.js";
@@ -49,7 +52,7 @@ export function queueStore(parts: Parts): QueueStore {
   return {
     ...enqueueStore(parts),
     ...claimStore(parts, bounds),
-    ...attemptStore(parts),
+    ...attemptStore(parts.database, parts.runner, parts.clock),
     ...maintenanceStore(parts, bounds),
   };
 }
@@ -129,51 +132,6 @@ function claimStore({ database, runner, clock }: Parts, bounds: ScanBounds): Cla
     release: (claims) => runner.write(() => release(claims), ENGINE_WRITE),
   };
 }
-
-function attemptStore({ database, runner }: Parts): AttemptStore {
-  const steps: GroupWrite<StepRecord, StoredStep> = {
-    send: (records, options) => database.run(() => recordSteps(records), options),
-  };
-  const writes: GroupWrite<StepRecord, StoredStep> = {
-    send: (records, options) => database.run(() => recordWrites(records), options),
-    owns: (record, query) => record.writes?.some((write) => write === query) ?? false,
-  };
-  const simpleSpawns = runner.mergedWriteOrNothing(recordSpawns, "client");
-  const spawns = runner.groupCommit("client");
-  const notes = runner.groupCommit("engine");
-  return {
-    recordSteps: (records) => runner.contentionOf("engine").sendGroup(records, steps),
-    recordWrites: (records) => runner.contentionOf("engine").sendGroup(records, writes),
-    async recordStepAlone(record) {
-      const [pool, group] = record.writes ? (["handler", writes] as const) : (["engine", steps] as const);
-      return (await runner.contentionOf(pool).sendAlone((options) => group.send([record], options)))[0];
-    },
-    recordTransaction: (run, record) =>
-      database.transaction({
-        ...run,
-        *fenceAndRecord(value) {
-          return onlyRow(yield* recordWrites([record(value)]));
-        },
-      }),
-    async recordSpawn(record, children) {
-      const write = () => recordSpawn(record, children);
-      const bytes = children.tasks.reduce((sum, { input }) => sum + input.length + BYTES_PER_TASK, 0);
-      if (bytes > MAX_GROUPED_SPAWN_BYTES) return runner.writeAlone(write, "client");
-      return (mayGoTogether(children) && (await simpleSpawns({ record, children }, bytes))) || spawns(write, bytes);
-    },
-    explainFailure: (claim, step) => notes(() => withoutHints(explainFailure(claim, step))),
-    addNotes: (claim, added) => notes(() => withoutHints(addNotes(claim, added))),
-    saveProgress: (reports) => database.run(() => saveProgress(reports), ENGINE_WRITE),
-    finish: async (outcomes) => (await runner.write(() => finish(outcomes), ENGINE_WRITE)).accepted,
-    finishAndClaim: (outcomes, requests) => runner.write(() => finish(outcomes, requests), ENGINE_WRITE),
-    resumeEarly: (claim, stepsBegun) => notes(() => resumeEarly(claim, stepsBegun)),
-    markAlone: (claim) => database.run(() => markAlone(claim), ENGINE_WRITE),
-  };
-}
-
-/** A spawn that is larger than this goes alone, so that small ones do not wait for it. */
-const MAX_GROUPED_SPAWN_BYTES = 500_000;
-const BYTES_PER_TASK = 500;
 
 function maintenanceStore({ database, runner }: Parts, bounds: ScanBounds): MaintenanceStore {
   const retention = { afterParent: 0 };

@@ -4,7 +4,7 @@ import { EarliestTimer } from "../../base/earliest-timer.js";
 import { hasCode } from "../../base/errors.js";
 import type { Hints } from "../hints.js";
 
-const INTERVAL_MS = { least: 10, most: 500 } as const;
+const INTERVAL_MS = { least: 1, most: 500 } as const;
 /** The pause between rounds grows with the number of waiters, so that hints cannot make them swamp the store. */
 const GAP_MS_PER_WAITER = 0.05;
 const TIMED_OUT = Symbol("timed out");
@@ -79,7 +79,7 @@ export class Poller {
     const round = new Promise<void>((resolve) => this.#waiters.add((wake = resolve)));
     // Back off: the longer ago the latest wait began, the less often the store is polled.
     const waitedMs = this.#clock.now() - this.#lastArrivalAt;
-    this.#roundIn(Math.min(atMostMs, INTERVAL_MS.most, Math.max(INTERVAL_MS.least, waitedMs / 10)));
+    this.#roundIn(Math.min(atMostMs, INTERVAL_MS.most, Math.max(INTERVAL_MS.least, waitedMs / 5)));
     try {
       await abandonOnAbort(round, signal);
     } finally {

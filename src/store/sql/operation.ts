@@ -12,9 +12,10 @@ type ResultOf<Item> = Item extends Query<infer Result> ? Result : never;
 export function* atomically<const Queries extends readonly Optional[]>(
   optional: Queries,
   mode?: RoundTrip["mode"],
+  newTaskName?: string,
 ): Operation<RowsOf<Queries>> {
   const queries = optional.filter((query) => query !== false);
-  const results = queries.length > 0 ? yield { queries, mode } : [];
+  const results = queries.length > 0 ? yield { queries, mode, newTaskName } : [];
   let next = 0;
   return optional.map((query) => (query ? results[next++] : [])) as RowsOf<Queries>;
 }
@@ -81,6 +82,7 @@ export function* inLockstep<Result>(
     const rows = yield {
       queries: waiting.flatMap(({ trip }) => trip.queries),
       mode: waiting.some(({ trip }) => trip.mode === "confirmed") ? "confirmed" : undefined,
+      newTaskName: waiting.length === 1 ? waiting[0]?.trip.newTaskName : undefined,
     };
     let next = 0;
     for (const { member, trip } of waiting) member.rows = rows.slice(next, (next += trip.queries.length));

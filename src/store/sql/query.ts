@@ -21,6 +21,8 @@ export interface RoundTrip {
    * commit to a later round trip, and is only for migrations.
    */
   readonly mode?: "confirmed" | "apart" | "open" | undefined;
+  /** The name of the one task that it inserts. A driver may tell other processes right after the commit, in the same round trip. */
+  readonly newTaskName?: string | undefined;
 }
 
 /**

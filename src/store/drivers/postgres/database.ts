@@ -117,7 +117,12 @@ export class PostgresDatabase implements Database {
   }
 
   async #prepare(): Promise<void> {
-    const target = { location: this.location, schema: this.#schema, toWire: (await loadDriver()).toWire };
+    const target = {
+      location: this.location,
+      schema: this.#schema,
+      toWire: (await loadDriver()).toWire,
+      notifier: this.#notifier,
+    };
     const rules = this.#rulesFor({ pool: "engine", access: "report" });
     const run = <Result>(operation: Operation<Result>): Promise<Result> =>
       this.#withSession(

@@ -18,6 +18,8 @@ export class Notifier {
   readonly #clock: Clock;
   readonly #pending = new PendingHints();
   #sending: Promise<void> | undefined;
+  #announcedAt = -Infinity;
+  #announcedSeq: number | undefined;
 
   /** `sender` comes first in each payload, so that a process can ignore the echo of its own hints. */
   constructor(send: (query: Query) => Promise<unknown>, sender: string, clock: Clock) {
@@ -26,7 +28,26 @@ export class Notifier {
     this.#clock = clock;
   }
 
+  /**
+   * A statement that announces the task which its session has just inserted, or undefined if hints are being merged just now.
+   * Pass the `seq` that it gives to `announced`.
+   */
+  announcementOf(name: string): Query<{ seq: number }> | undefined {
+    if (this.#sending || this.#clock.now() < this.#announcedAt + GAP_MS) return undefined;
+    this.#announcedAt = this.#clock.now();
+    const start = `${this.#sender}\n{"kind":"work","name":${JSON.stringify(name)},"from":`;
+    return q`select seq, pg_notify('watchbill', ${start} || seq || '}') from currval('watchbill.tasks_seq_seq') seq`;
+  }
+
+  announced(seq: number): void {
+    this.#announcedSeq = seq;
+  }
+
   add(hint: Hint): void {
+    if (hint.kind === "work" && hint.from !== undefined && hint.from === this.#announcedSeq) {
+      this.#announcedSeq = undefined;
+      return;
+    }
     this.#pending.add(hint);
     this.#sending ??= inEmptyContext(() => this.#sendAll());
   }

@@ -6,6 +6,7 @@ import { Assertion, inSchema, type Operation, type Query, type Row } from "../..
 import type { Connection } from "./connection.js";
 import type { ToWire } from "./driver.js";
 import { findPassing, hasTimedOut, isTransactionTimeout, sqlState, toStoreError } from "./errors.js";
+import type { Notifier } from "./notifier.js";
 import { type Column, ownColumn, type WireStatement } from "./pipeline.js";
 import { AS_LOGIN_ROLE, type SessionRules } from "./session-rules.js";
 
@@ -17,6 +18,7 @@ export interface SessionTarget {
   readonly location: string;
   readonly schema: string;
   readonly toWire: ToWire;
+  readonly notifier: Pick<Notifier, "announcementOf" | "announced">;
 }
 
 /** The store's own statements, which commit together. */
@@ -78,8 +80,8 @@ export class Session {
 
   /** Commits each round trip. The first also commits whatever a user's function has done. */
   async run<Result>(operation: Operation<Result>): Promise<Result> {
-    const result = await runAsync(operation, async ({ queries, mode }) => {
-      const results = await this.#perform(queries, mode !== "confirmed" && mode !== "open");
+    const result = await runAsync(operation, async ({ queries, mode, newTaskName }) => {
+      const results = await this.#perform(queries, mode !== "confirmed" && mode !== "open", newTaskName);
       if (mode === "confirmed") await this.#perform([], true);
       return results;
     });
@@ -125,15 +127,36 @@ export class Session {
     return settled;
   }
 
-  async #perform(queries: readonly Query<unknown>[], commits: boolean): Promise<unknown[][]> {
+  async #perform(queries: readonly Query<unknown>[], commits: boolean, newTaskName?: string): Promise<unknown[][]> {
     const { statements, rowsOf, errorOf } = this.#prepare(queries, commits);
+    const announcement = commits && newTaskName !== undefined ? this.#announcementOf(newTaskName) : [];
+    const results: Row[][] = [];
     try {
-      const results = await this.#connection.send(statements, this.#deadlineOf(statements));
-      this.#open = !commits;
-      return rowsOf(results);
+      await this.#connection.send([...statements, ...announcement], this.#deadlineOf(statements), results);
     } catch (error) {
-      throw errorOf(error, (error as { failedAt?: number }).failedAt);
+      const { failedAt } = error as { failedAt?: number };
+      // An announcement follows the commit, and is only a hint.
+      if (announcement.length === 0 || failedAt !== statements.length) throw errorOf(error, failedAt);
     }
+    this.#open = !commits;
+    const seq = results[statements.length]?.[0]?.seq;
+    if (seq !== undefined) this.#target.notifier.announced(seq as number);
+    return rowsOf(results);
+  }
+
+  /** A pooler may give a statement that follows the commit to another session. */
+  #announcementOf(name: string): WireStatement[] {
+    const rendered = this.#connection.pooled
+      ? undefined
+      : this.#target.notifier.announcementOf(name)?.render("postgres");
+    if (!rendered) return [];
+    return [
+      {
+        ...this.#own(inSchema(rendered.text, this.#target.schema)),
+        values: this.#bind(rendered.values),
+        columnOf: ownColumn,
+      },
+    ];
   }
 
   #prepare(queries: readonly Query<unknown>[], commits: boolean): Request {
