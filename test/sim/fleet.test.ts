@@ -24,6 +24,12 @@ test("every guarantee holds through a fixed set of seeds, in which the faults ta
       "stale writes refused by the store",
       "steps that ran again",
       "tasks freed from an evicted node",
+      "messages received",
+      "streams read to their end",
+      "batches of several tasks",
+      "rounds continued",
+      "successors claimed",
+      "tasks deleted",
     ]),
   );
 });
@@ -35,6 +41,16 @@ test("a seed gives the same trace, whatever ran before it and in whichever proce
   const { stdout } = await watchbill("simulate", "--seed", "8", "--trace");
   expect(stdout).toContain(other.trace.join("\n"));
   expect(stdout).toContain("Every guarantee held in 1 run");
+});
+
+test("`--only` narrows a run to the kinds of work and of fault that it names", async () => {
+  const { stdout } = await watchbill("simulate", "--only", "streams, kill", "--trace");
+  expect(stdout).toMatch(/ users streams\n/);
+  expect(stdout.match(/faults: .*/g)).toEqual(["faults: kill"]);
+  await expect(watchbill("simulate", "--only", "stream")).rejects.toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("Choose among: messages, streams"),
+  });
 });
 
 test("the command refuses a trace of many runs", async () => {

@@ -12,6 +12,7 @@ import { simulateGossipCommand } from "./simulate-gossip.js";
 interface Flags extends JsonFlag {
   readonly seed?: number;
   readonly runs?: number;
+  readonly only?: string;
   readonly trace?: boolean;
   readonly keepGoing?: boolean;
 }
@@ -39,6 +40,7 @@ export function simulateCommand(): Command {
       `how many seeds (default: ${DEFAULT_RUNS}, or 1 with --seed)`,
       wholeNumberFrom(1, 10_000_000),
     )
+    .option("--only <kinds>", "use only these kinds of work or of fault, with commas between them")
     .option("--trace", "print every fault and every commit of one run")
     .option("--keep-going", "do not stop at the first failure")
     .addOption(jsonOption())
@@ -53,17 +55,21 @@ async function simulate(flags: Flags): Promise<void> {
   const { seed: first = 1, runs = flags.seed === undefined && !flags.trace ? DEFAULT_RUNS : 1 } = flags;
   if (flags.trace && (runs > 1 || flags.json))
     throw usageError("--trace prints one run as text. Leave out --runs and --json.");
-  const { simulateFleet } = await import("../../sim/fleet/simulate.js");
+  const { KINDS, simulateFleet } = await import("../../sim/fleet/simulate.js");
+  const only = flags.only?.split(",").map((kind) => kind.trim()) ?? [];
+  const unknown = only.find((kind) => !KINDS.includes(kind));
+  if (unknown !== undefined)
+    throw usageError(`--only has no kind ${JSON.stringify(unknown)}. Choose among: ${KINDS.join(", ")}.`);
   const summary: Summary = { runs: 0, simulatedMs: 0, cpuMs: 0, tally: {}, failures: [] };
   const progress = new Progress();
   const seeds = Array.from({ length: runs }, (_, index) => first + index);
-  for await (const { seed, violation, simulatedMs, tally, trace, digest } of simulateFleet(seeds)) {
+  for await (const { seed, violation, simulatedMs, tally, trace, digest } of simulateFleet(seeds, only)) {
     summary.runs++;
     summary.simulatedMs += simulatedMs;
     for (const [what, count] of Object.entries(tally)) summary.tally[what] = (summary.tally[what] ?? 0) + count;
     if (flags.trace) print(`${trace.join("\n")}\n\nDigest of the trace: ${digest}\n`);
     if (violation) {
-      const replay = `watchbill simulate --seed ${seed} --trace`;
+      const replay = `watchbill simulate --seed ${seed}${flags.only ? ` --only "${only.join(",")}"` : ""} --trace`;
       summary.failures.push({ ...violation, seed, replay });
       progress.clear();
       note(`Seed ${seed} broke ${violation.guarantee} after ${formatDuration(violation.atMs)}: ${violation.message}`);

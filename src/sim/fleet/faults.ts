@@ -96,13 +96,21 @@ function breakStoreLink(
   return durationMs;
 }
 
+export const FAULT_NAMES = Object.keys(FAULTS) as (keyof typeof FAULTS)[];
+
 /**
- * Picks some kinds of fault, and schedules a few of them over the next `durationMs`. The returned function tells when
- * the last fault so far ends.
+ * Picks some kinds of fault, unless `only` names any, and schedules a few of them over the next `durationMs`.
+ * The returned function tells when the last fault so far ends.
  */
-export function scheduleFaults(world: World, checker: Checker, durationMs: number): () => number {
+export function scheduleFaults(
+  world: World,
+  checker: Checker,
+  durationMs: number,
+  only: readonly string[],
+): () => number {
   const { rng, clock, trace } = world;
-  const kinds = rng.some(Object.keys(FAULTS) as (keyof typeof FAULTS)[], 0.25);
+  const named = FAULT_NAMES.filter((name) => only.includes(name));
+  const kinds = named.length > 0 ? named : rng.some(FAULT_NAMES, 0.25);
   let faultsEndAt = clock.now() + durationMs;
   for (let left = rng.between(2, 8); left > 0; left--) {
     clock.after(rng.random() * durationMs, () => {

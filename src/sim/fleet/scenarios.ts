@@ -136,12 +136,18 @@ const RARE_SCENARIOS: Record<string, Scenario> = {
   "long history": { needs: ["pendulum"], play: (users) => users.submit("pendulum", {}) },
 };
 
-export function pickScenarios({ rng, trace }: World): Scenario[] {
-  const names = [
+const ALL_SCENARIOS = { ...SCENARIOS, ...OPERATOR_SCENARIOS, ...RARE_SCENARIOS };
+export const SCENARIO_NAMES = Object.keys(ALL_SCENARIOS);
+
+/** If `only` names any scenarios, the run has exactly those. */
+export function pickScenarios({ rng, trace }: World, only: readonly string[]): Scenario[] {
+  const drawn = [
     ...rng.some(Object.keys(SCENARIOS), 0.13),
     ...Object.keys(OPERATOR_SCENARIOS).filter(() => rng.chance(0.3)),
     ...Object.keys(RARE_SCENARIOS).filter(() => rng.chance(0.08)),
   ];
+  const named = SCENARIO_NAMES.filter((name) => only.includes(name));
+  const names = named.length > 0 ? named : drawn;
   trace.note("users", names.join(", "));
-  return names.map((name) => (SCENARIOS[name] ?? OPERATOR_SCENARIOS[name] ?? RARE_SCENARIOS[name]) as Scenario);
+  return names.map((name) => ALL_SCENARIOS[name] as Scenario);
 }

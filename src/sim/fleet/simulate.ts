@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { Checker } from "./checker/checker.js";
-import { scheduleFaults } from "./faults.js";
-import { pickScenarios } from "./scenarios.js";
+import { FAULT_NAMES, scheduleFaults } from "./faults.js";
+import { pickScenarios, SCENARIO_NAMES } from "./scenarios.js";
 import { SharedStore } from "./shared-store.js";
 import type { Violation } from "./trace.js";
 import { Users } from "./users.js";
@@ -24,17 +24,20 @@ const FAULT_PHASE_MS = 10_000;
 const RECOVERY_MS = 120_000;
 const SLICE_MS = 250;
 
-/** For each seed in turn, runs a fleet through the workload and the faults that it picks. */
-export async function* simulateFleet(seeds: Iterable<number>): AsyncGenerator<RunReport> {
+/** The kinds of work and of fault, to which runs can be narrowed. */
+export const KINDS: readonly string[] = [...SCENARIO_NAMES, ...FAULT_NAMES];
+
+/** For each seed in turn, runs a fleet through the workload and the faults that it picks, or that `only` names. */
+export async function* simulateFleet(seeds: Iterable<number>, only: readonly string[] = []): AsyncGenerator<RunReport> {
   const store = await SharedStore.open();
   try {
-    for (const seed of seeds) yield await simulateOne(seed, store);
+    for (const seed of seeds) yield await simulateOne(seed, store, only);
   } finally {
     await store.database.close();
   }
 }
 
-async function simulateOne(seed: number, store: SharedStore): Promise<RunReport> {
+async function simulateOne(seed: number, store: SharedStore, only: readonly string[]): Promise<RunReport> {
   const world = new World(seed, store);
   const { trace, clock } = world;
   const crashed = (error: unknown): void => trace.fail("host", `A promise was left to reject with ${String(error)}`);
@@ -44,7 +47,7 @@ async function simulateOne(seed: number, store: SharedStore): Promise<RunReport>
   Error.stackTraceLimit = 0;
   process.on("unhandledRejection", crashed);
   try {
-    await run(world);
+    await run(world, only);
   } catch (error) {
     trace.fail("host", `A timer threw ${String(error)}`);
   }
@@ -57,11 +60,11 @@ async function simulateOne(seed: number, store: SharedStore): Promise<RunReport>
   return report;
 }
 
-async function run(world: World): Promise<void> {
+async function run(world: World, only: readonly string[]): Promise<void> {
   const { clock, rng, trace, profile } = world;
   const checker = new Checker(world);
-  const users = new Users(world, checker, pickScenarios(world), FAULT_PHASE_MS);
-  const faultsEndAt = scheduleFaults(world, checker, FAULT_PHASE_MS);
+  const users = new Users(world, checker, pickScenarios(world, only), FAULT_PHASE_MS);
+  const faultsEndAt = scheduleFaults(world, checker, FAULT_PHASE_MS, only);
   let lastSeqOfFaultPhase = Infinity;
   let areUsersDone = false;
   void users.play().then(() => (areUsersDone = true));
