@@ -14,7 +14,7 @@ export const FAULTS = [
   },
   {
     name: "an outcome is recorded with no fence check",
-    only: "transfers,long pause",
+    only: "priorities,cron,cancels,slow store calls",
     breaks: ["G5", "G1"],
     edits: [["store/queue/fence.js", "} and t.owner = r.holder and t.fence = r.held`", "}`"]],
   },
