@@ -82,7 +82,7 @@ export const FAULTS = [
   },
   {
     name: "a node waits for hints, and never polls",
-    only: "sleeps,children,keys",
+    only: "burst,keys,step of a node's clock",
     breaks: STUCK,
     edits: [["maintenance/scheduler.js", "POLL_MS = 1000", "POLL_MS = 1e9"]],
   },

@@ -5,12 +5,12 @@ import type { Chunk } from "./workload-settings.js";
 /** Reads a task's stream to its end. The reader often disconnects, and resumes from its cursor through any client. */
 export async function readStream(users: Users, id: string): Promise<void> {
   const { rng, checker } = users;
-  const seq = checker.tasks.byId(id)?.seq;
-  if (seq === undefined || !checker.tasks.kept.has(seq)) return;
-  const view = checker.streams.newView(seq);
+  const task = checker.tasks.byId(id);
+  if (!task) return;
+  const view = checker.streams.newView(task);
   let after: string | undefined;
   // Another task may get the id of a deleted one.
-  const isThere = (): boolean => checker.tasks.kept.has(seq);
+  const isThere = (): boolean => checker.tasks.kept.has(task.seq);
   while (!view.isOver && isThere()) {
     await users.wait(rng.between(0, 600));
     const connection = new AbortController();

@@ -59,9 +59,8 @@ export class StreamRules {
   }
 
   /** What one reader shows of a task's stream, across its connections. */
-  newView(seq: number): View {
+  newView({ seq, id }: Rows["tasks"]): View {
     const { trace } = this.#world;
-    const { id } = this.#tasks.kept.get(seq)?.row as Rows["tasks"];
     const shown: Outputs = new Map();
     const addChunk = (key: string, chunk: Chunk): void => {
       const chunks = [...(shown.get(key) ?? []), chunk];
