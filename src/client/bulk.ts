@@ -42,7 +42,7 @@ export function createBulkActions(access: StoreAccess): Pick<Client, "cancelMany
   async function begin(filter: ListFilter) {
     access.checkWrite();
     const beforeSeq = await calls.briefly(() => store.readNextSeq());
-    return { filter: { ...filter, beforeSeq }, nonce: randomNonce(access.random) };
+    return { filter: { ...filter, beforeSeq, isExhaustive: true }, nonce: randomNonce(access.random) };
   }
 
   async function changeMatches(filter: ListFilter, change: (tasks: TaskRow[]) => Promise<number>): Promise<number> {

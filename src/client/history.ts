@@ -1,5 +1,5 @@
 import { decodeStored } from "../base/values.js";
-import type { EventKind, Grounds, TaskDetail } from "../store/contract.js";
+import type { EventKind, RecordedGrounds, TaskDetail } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 
 export interface HistoryEntry {
@@ -10,7 +10,7 @@ export interface HistoryEntry {
   readonly node?: string;
   readonly step?: string;
   /** Why the node lost the task. */
-  readonly grounds?: Grounds;
+  readonly grounds?: RecordedGrounds;
   readonly error?: ErrorData;
 }
 

@@ -1,6 +1,6 @@
 // What the CLI and the dashboard say about tasks, and which actions they offer in which states.
 // The dashboard's browser bundle includes this file, so it may import only types.
-import type { Grounds, TaskState } from "../store/contract.js";
+import type { RecordedGrounds, TaskState } from "../store/contract.js";
 import type { HistoryEntry } from "./history.js";
 import type { Obstacle } from "./obstacle.js";
 
@@ -11,11 +11,12 @@ export const ACTION_STATES: Readonly<Record<"retry" | "cancel", readonly TaskSta
 };
 
 /** Why a node lost its lease. */
-export const GROUNDS: Readonly<Record<Grounds, string>> = {
+export const GROUNDS: Readonly<Record<RecordedGrounds, string>> = {
   left: "it left",
   gone: "its process had ended",
   silent: "it stopped answering its peers",
   expired: "its lease ran out",
+  frozen: "it had frozen, so `watchbill run` killed it",
   blocked: "its event loop was blocked past a deadline",
 };
 

@@ -11,6 +11,7 @@ import type { Schedule } from "../maintenance/cron/cron.js";
 import { Maintenance } from "../maintenance/maintenance.js";
 import { FailureMonitor } from "../monitoring/health/failure-monitor.js";
 import { NodeHealth } from "../monitoring/health/node-health.js";
+import { ActivityRecorder } from "../monitoring/statistics/activity-recorder.js";
 import { StoreAccess } from "../store/access.js";
 import { toStoreOptions } from "../store/settings/options.js";
 import { IdleDetector } from "../worker/idle-detector.js";
@@ -34,6 +35,8 @@ export interface NodeParts extends ServedTasks {
   readonly worker: Worker;
   readonly idleDetector: IdleDetector;
   readonly health: NodeHealth;
+  /** Undefined under `testNode`, where nobody looks at charts. */
+  readonly activity: ActivityRecorder | undefined;
   readonly supervisors: NodeSupervisors;
   /** True while the node's degradation level forbids writes. */
   readonly isReadOnly: () => boolean;
@@ -108,6 +111,9 @@ export function assemble(
     testHooks,
   });
 
+  const activity = testHooks ? undefined : new ActivityRecorder({ access, events, writer: tag, isReadOnly });
+  if (activity) worker.slots.observe(activity);
+
   const failures = new FailureMonitor({ access, logger, release: () => heartbeat.releaseLease(worker.slots.held) });
   const health = new NodeHealth({
     access,
@@ -155,6 +161,7 @@ export function assemble(
     worker,
     idleDetector,
     health,
+    activity,
     supervisors,
     isReadOnly,
   };

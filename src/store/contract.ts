@@ -4,6 +4,7 @@
 // Every method is safe to repeat: after `STORE_UNAVAILABLE` it may or may not have committed. A method may take several
 // transactions, and leaves the store valid after each. It publishes its own hints.
 
+export * from "./contract/activity.js";
 export * from "./contract/admin.js";
 export * from "./contract/enqueue.js";
 export * from "./contract/leases.js";

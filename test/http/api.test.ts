@@ -72,7 +72,7 @@ onBothStores((kind) => {
     for (const [state, order] of [
       ["waiting", "rank, seq"],
       ["done", "ended_at desc, seq desc"],
-      ["dead", "seq desc"],
+      ["dead", "ended_at desc, seq desc"],
     ]) {
       const inOrder = await store.query(`select id from watchbill.tasks where state = '${state}' order by ${order}`);
       expect(await allPages(api, { state })).toEqual(inOrder.map(({ id }) => id));

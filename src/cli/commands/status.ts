@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { formatDuration } from "../../base/duration.js";
-import { TASK_STATES } from "../../store/contract.js";
-import { leaseState, readFleet, servedNames, unfinished } from "../connection/fleet.js";
+import { leaseState, TASK_STATES } from "../../store/contract.js";
+import { readFleet, servedNames, unfinished } from "../connection/fleet.js";
 import { type JsonFlag, jsonOption, report } from "../output/print.js";
 import { type Session, type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { type Cell, table } from "../output/table.js";
@@ -51,6 +51,7 @@ async function readStatus({ access }: Session) {
     singletons: fleet.singletons.map(({ name, owner, fence, since }) => ({
       name,
       node: owner,
+      isHeld: fleet.nodes.some((node) => node.id === owner && leaseState(node, fleet) === "live"),
       fence,
       since: new Date(since),
     })),
@@ -89,8 +90,8 @@ function describe(status: Status): string {
     key === null ? "(all)" : safe(key),
     until ? `${when(until)}, after a RetryAfterError` : "when resumed",
   ]);
-  const singletons = status.singletons.map(({ name, node, fence, since }) =>
-    node === null
+  const singletons = status.singletons.map(({ name, node, isHeld, fence, since }) =>
+    node === null || !isHeld
       ? [safe(name), paint("yellow", "none"), fence, undefined]
       : [safe(name), safe(node), fence, when(since)],
   );

@@ -29,7 +29,8 @@ export interface Serving {
 }
 
 /** What the parent sends to a worker. */
-export type Request = Question | { readonly passwordFor: Login } | { readonly tellWhenIdle: true };
+export type Request =
+  Question | { readonly passwordFor: Login } | { readonly tellWhenIdle: true } | { readonly frozenPid: number };
 
 export interface Idle extends DrainResult {
   readonly pid: number;

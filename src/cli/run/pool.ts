@@ -42,6 +42,8 @@ export class WorkerPool {
   readonly #startErrors = new Map<string, string>();
   /** The workers that are to say when they are idle. One that ends instead gives `undefined`. */
   readonly #awaitedIdle = new Map<string, Deferred<Idle | undefined>>();
+  /** The pid of each worker that was killed for having frozen, until its replacement has been told. */
+  readonly #frozen = new Map<string, number>();
   readonly #failed = deferred<never>();
   readonly #everReady = new Set<string>();
   /** For the parent's own connections, when only the workers have the `password` function. */
@@ -147,10 +149,18 @@ export class WorkerPool {
     this.#serving.set(id, new PendingQuestions((question) => this.#tree.send(id, question)));
     this.#everReady.add(id);
     this.#failedStarts = 0;
+    this.#reportFrozen(id, [id]);
+    this.#frozen.delete(id);
     let { server } = serving;
     if (server && hasPasswordFunction)
       server = { ...server, store: { ...server.store, password: this.#workersPassword() } };
     this.events.emit("ready", { id, pid, ...serving, server });
+  }
+
+  /** Peers see only that a killed process is gone. The parent knows why, but has no connection, so workers record it. */
+  #reportFrozen(frozen: string, to: Iterable<string>): void {
+    const frozenPid = this.#frozen.get(frozen);
+    if (frozenPid !== undefined) for (const id of to) this.#tree.send(id, { frozenPid } satisfies Request);
   }
 
   /** Every worker is asked, since any one of them may be blocked. */
@@ -170,6 +180,10 @@ export class WorkerPool {
     if (this.#isStopping) {
       if (wasServing && (exit.reason !== "stopped" || exit.code !== 0)) this.#killed++;
       return;
+    }
+    if (wasServing && exit.reason === "hung" && pid !== undefined) {
+      this.#frozen.set(id, pid);
+      this.#reportFrozen(id, this.#serving.keys());
     }
     if (wasServing) return this.events.emit("lost", { id, pid, why: howItEnded(exit) });
     const message = startError ?? `${this.#settings.paths.join(", ")} did not finish starting: ${whyNotStarted(exit)}.`;

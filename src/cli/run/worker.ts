@@ -1,6 +1,8 @@
 // The entry of one worker process of `watchbill run`.
+import { hostname } from "node:os";
 import { realClock } from "../../base/clock.js";
 import { WatchbillError } from "../../base/errors.js";
+import { ignore } from "../../base/ignore.js";
 import { messageOf } from "../../base/message-of.js";
 import { interceptUncaught } from "../../base/uncaught.js";
 import { httpSettings } from "../../http/options.js";
@@ -70,6 +72,9 @@ async function serve(settings: WorkerSettings, context: ProcessContext): Promise
       void answerer
         ?.then((answerTo) => answerTo(request))
         .then((answer) => tell(context, { type: "answer", question: request, answer }));
+    } else if ("frozenPid" in request) {
+      const { access } = running.parts;
+      access.write(() => access.store.noteFrozen(hostname(), request.frozenPid)).catch(ignore);
     } else if ("tellWhenIdle" in request) {
       void reportWhenIdle(running).then((report) => context.signal.aborted || tell(context, report));
     } else {

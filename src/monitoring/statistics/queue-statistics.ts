@@ -2,6 +2,7 @@ import { sleep } from "../../base/clock.js";
 import type { StoreAccess } from "../../store/access.js";
 import {
   type CountRow,
+  deathWindow,
   type EndedTasks,
   type Fleet,
   isLive,
@@ -23,6 +24,7 @@ export interface Queue {
   readonly maxWaiting: number;
   readonly oldestWaitMs: number;
   readonly donePerSecond: number;
+  /** Over the last minute. */
   readonly deadPerSecond: number;
   /** How many live nodes have a handler for it. */
   readonly servedBy: number;
@@ -33,6 +35,8 @@ export interface QueueStats {
   /** On the store's clock. */
   readonly at: number;
   readonly queues: readonly Queue[];
+  /** Whether there are more names than `MAX_NAMES`, which are left out. */
+  readonly hasMoreNames: boolean;
   readonly liveNodes: number;
   readonly fleet: Fleet;
 }
@@ -96,7 +100,8 @@ export class QueueStatistics {
     const live = fleet.nodes.filter((node) => isLive(node, fleet));
     const served = live.flatMap(({ serves }) => serves.map(({ name }) => name));
     const paused = fleet.pauses.flatMap(({ name, key }) => (key === null ? [name] : []));
-    const names = [...new Set([...served, ...paused, ...found])].slice(0, MAX_NAMES).sort();
+    const allNames = [...new Set([...served, ...paused, ...found])];
+    const names = allNames.slice(0, MAX_NAMES).sort();
     const until = now - COMMIT_LAG_MS;
     const spanMs = Math.min(RATE.longestMs, Math.max(RATE.overMs, now - (this.#lastAt ?? now)));
     const window = { after: until - spanMs, until, cap: RATE.cap };
@@ -109,12 +114,12 @@ export class QueueStatistics {
         maxWaiting,
         oldestWaitMs: Math.max(0, now - (oldestDueAt ?? now)),
         donePerSecond: perSecond(ended.done, window),
-        deadPerSecond: perSecond(ended.dead, window),
+        deadPerSecond: perSecond(ended.dead, deathWindow(window)),
         servedBy: served.filter((other) => other === name).length,
         paused: paused.includes(name),
       }),
     );
-    const stats = { at: now, queues, liveNodes: live.length, fleet };
+    const stats = { at: now, queues, hasMoreNames: allNames.length > MAX_NAMES, liveNodes: live.length, fleet };
     this.#freshMs = Math.max(FRESH_MS, rowsRead(rows, activities) / ROWS_PER_MS);
     this.#lastAt = stats.at;
     for (const listener of this.#listeners) listener(stats);

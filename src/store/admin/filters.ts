@@ -3,10 +3,12 @@ import { inState, unionAll } from "../monitoring/statistics.js";
 import { hasAny, isIn, isKey } from "../sql/fragments.js";
 import { one } from "../sql/operation.js";
 import { byDialect, literal, type Operation, type Query, q } from "../sql/query.js";
+import { withSeqBounds } from "./time-range.js";
 
 // Turns a filter into SQL. A filter's tag, parent or key picks the index to read, and the rest is checked row by row.
 
 const UNFINISHED: readonly TaskState[] = ["scheduled", "waiting", "running", "suspended"];
+const SHORT_PERIOD_ROWS = 50_000;
 export const MAX_SEQ = Number.MAX_SAFE_INTEGER;
 
 /** The columns that `matchesFilter` reads, and that a count needs. */
@@ -46,11 +48,17 @@ export const hasTag = (tag: string | Query): Query =>
   hasAny(q`from watchbill.tags g where g.tag = ${tag} and g.task = t.seq`);
 
 /** Given a plain `=`, PostgreSQL may walk the whole table backwards, expecting to meet the value soon. */
-export function newestWith(column: "name" | "key" | "parent" | "tag", value: string | Query, beforeSeq: number): Query {
+export function newestWith(
+  column: "name" | "key" | "parent" | "tag",
+  value: string | Query,
+  beforeSeq: number,
+  afterSeq?: number,
+): Query {
   const [label, seq] = [literal(column), literal(column === "tag" ? "task" : "seq")];
+  const from = afterSeq === undefined ? q`${label} >= ${value}` : q`(${label}, ${seq}) > (${value}, ${afterSeq})`;
   return byDialect({
-    sqlite: q`${label} = ${value} and ${seq} < ${beforeSeq} order by ${seq} desc`,
-    postgres: q`${label} >= ${value} and (${label}, ${seq}) < (${value}, ${beforeSeq}) order by ${label} desc, ${seq} desc`,
+    sqlite: q`${label} = ${value} and ${seq} > ${afterSeq ?? 0} and ${seq} < ${beforeSeq} order by ${seq} desc`,
+    postgres: q`${from} and (${label}, ${seq}) < (${value}, ${beforeSeq}) order by ${label} desc, ${seq} desc`,
   });
 }
 
@@ -67,7 +75,7 @@ export interface Candidates {
 }
 
 export function newestCandidates(filter: ListFilter, beforeSeq: number, limit: number): Candidates {
-  const { key, tag, parent } = filter;
+  const { key, tag, parent, afterSeq } = filter;
   const fromTasks = (range: Query, rest: ListFilter): Candidates => {
     const rows = q`select ${FILTER_COLUMNS} from watchbill.tasks where ${range} limit ${limit}`;
     return {
@@ -78,10 +86,10 @@ export function newestCandidates(filter: ListFilter, beforeSeq: number, limit: n
     };
   };
   if (parent !== undefined)
-    return fromTasks(newestWith("parent", seqOf(parent), beforeSeq), { ...filter, parent: undefined });
-  if (key !== undefined) return fromTasks(newestWith("key", key, beforeSeq), { ...filter, key: undefined });
-  if (tag === undefined) return fromTasks(q`seq < ${beforeSeq} order by seq desc`, filter);
-  const tagged = q`select task from watchbill.tags where ${newestWith("tag", tag, beforeSeq)}`;
+    return fromTasks(newestWith("parent", seqOf(parent), beforeSeq, afterSeq), { ...filter, parent: undefined });
+  if (key !== undefined) return fromTasks(newestWith("key", key, beforeSeq, afterSeq), { ...filter, key: undefined });
+  if (tag === undefined) return fromTasks(q`seq > ${afterSeq ?? 0} and seq < ${beforeSeq} order by seq desc`, filter);
+  const tagged = q`select task from watchbill.tags where ${newestWith("tag", tag, beforeSeq, afterSeq)}`;
   const unsorted = q`
     select ${FILTER_COLUMNS} from (${tagged} limit ${limit}) g cross join watchbill.tasks t where t.seq ${isKey(q`g.task`)}`;
   return {
@@ -99,11 +107,17 @@ export const candidatesByState = (filter: ListFilter): Query[] =>
   statesOf(filter).map((state) => q`select ${FILTER_COLUMNS} ${inState(state)} ${withName(filter.name)}`);
 
 /** It is one statement, so that a task which is changing state is counted once. */
-export function* countMatches(filter: ListFilter, cap = MAX_SEQ): Operation<CountRow[]> {
+export function* countMatches(given: ListFilter, cap = MAX_SEQ): Operation<CountRow[]> {
+  const filter = yield* withSeqBounds(given);
   const beforeSeq = filter.beforeSeq ?? MAX_SEQ;
-  const { unsorted, rest } = hasOwnIndex(filter)
-    ? newestCandidates(filter, beforeSeq, MAX_SEQ)
-    : { unsorted: q`${unionAll(candidatesByState(filter))} limit ${MAX_SEQ}`, rest: filter };
+  // A name or a state may have few tasks in a long period, and then its own index is the shorter read.
+  const isPeriodNarrower =
+    filter.afterSeq !== undefined &&
+    (beforeSeq - filter.afterSeq <= SHORT_PERIOD_ROWS || (filter.name ?? filter.state) === undefined);
+  const { unsorted, rest } =
+    hasOwnIndex(filter) || isPeriodNarrower
+      ? newestCandidates(filter, beforeSeq, MAX_SEQ)
+      : { unsorted: q`${unionAll(candidatesByState(filter))} limit ${MAX_SEQ}`, rest: filter };
   return yield* q<CountRow>`
     select name, state, count(*) as tasks, min(case when state = 'waiting' then run_at end) as oldest_due_at
     from (select * from (${unsorted}) t where t.seq + 0 < ${beforeSeq} and ${matchesFilter(rest)} limit ${cap}) matching

@@ -9,6 +9,7 @@ import {
   type TaskValue,
 } from "../contract.js";
 import { findQueueObstacle } from "../limits/obstacles.js";
+import { RECORDED_GROUNDS } from "../monitoring/frozen-nodes.js";
 import { flag, hasAny, isIn } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, q, type Query } from "../sql/query.js";
@@ -38,7 +39,8 @@ export function* readTask(id: string, previewLength = 0): Operation<TaskDetail |
       select name, kind, status, failures, position, wake_at, fence, at, node,
         case status when 'failed' then value when 'waiting' then value when 'done' then ${preview} end as value
       from watchbill.steps where task = ${seq} order by position`,
-    q<EventRow>`select kind, fence, step, at, node, started_at, grounds, error from watchbill.events where task = ${seq}`,
+    q<EventRow>`
+      select kind, fence, step, at, node, started_at, ${RECORDED_GROUNDS} as grounds, error from watchbill.events e where task = ${seq}`,
     q<
       TaskDetail["controls"][number]
     >`select kind, fence, at from watchbill.controls where task = ${seq} order by position`,

@@ -25,6 +25,7 @@ import {
   withName,
 } from "./filters.js";
 import { taskColumns } from "./inspect.js";
+import { withSeqBounds } from "./time-range.js";
 
 // Lists tasks for the client, the CLI and the dashboard. A list is sorted by something that a task keeps for as long as it
 // matches, so pages neither repeat nor skip a task. That is why a list of several states is always in the order of `seq`.
@@ -44,7 +45,8 @@ const BUDGET = { firstPages: 8, growth: 4, maxRows: 200_000 } as const;
 const isSortedBySeq = (state: TaskState | undefined): state is (typeof SORTED_BY_SEQ)[number] =>
   SORTED_BY_SEQ.some((sorted) => sorted === state);
 
-export function* listTasks(request: ListRequest): Operation<TaskList> {
+export function* listTasks(given: ListRequest): Operation<TaskList> {
+  const request = yield* withSeqBounds(given);
   const { limit, values } = request;
   const tasks: TaskRow[] = [];
   let next = request.after;
@@ -75,7 +77,7 @@ function* findNewest(request: ListRequest): Operation<Matches> {
   const { name, state, limit } = request;
   if (isByNameAndState(request) && isSortedBySeq(state)) {
     const names = name === undefined ? yield* readNames(state) : [name];
-    if (names.length < MAX_NAMES) return toPage(yield* readState(state, names, request, limit + 1), limit);
+    if (names.length <= MAX_NAMES) return toPage(yield* readState(state, names, request, limit + 1), limit);
   }
   const found: ListCursor[] = [];
   let beforeSeq = upperBound(request);
@@ -101,6 +103,7 @@ function* findInIndexOrder(request: ListRequest): Operation<Matches> {
   }
   if (state === undefined) return yield* findNewest(request);
   const names = name !== undefined || state === "running" ? [name] : yield* readNames(state);
+  if (names.length > MAX_NAMES) return yield* findNewest({ ...request, order: "newest" });
   return toPage(yield* readState(state, names, request, limit + 1), limit);
 }
 
@@ -170,7 +173,7 @@ function indexRanges(state: TaskState, name: string | undefined, request: ListRe
   }
   const { sortKey = MAX_SEQ, seq = MAX_SEQ } = after ?? {};
   // `seq + 0` keeps the planner from walking the whole table in `seq` order.
-  if (state === "done") {
+  if (state === "done" || (state === "dead" && request.order === "index")) {
     const past = q`ended_at <= ${sortKey} and (ended_at < ${sortKey} or seq + 0 < ${seq})`;
     const newest = (pinned: number) =>
       q`${rows} and pinned = ${pinned} and ${past} order by ended_at desc, seq + 0 desc`;

@@ -1,5 +1,4 @@
-import type { Grounds } from "./leases.js";
-import type { CountRow } from "./monitoring.js";
+import type { CountRow, RecordedGrounds } from "./monitoring.js";
 import type { TaskType } from "./queue.js";
 import type { Allowance, EventKind, LimitTarget, StoredStep, TaskFilter, TaskState, TupleKeys } from "./tasks.js";
 
@@ -53,6 +52,10 @@ export interface ListFilter extends TaskFilter {
   readonly since?: number | undefined;
   readonly until?: number | undefined;
   readonly beforeSeq?: number | undefined;
+  /** A bound that the store works out from `since`. */
+  readonly afterSeq?: number | undefined;
+  /** Checks the time of every task, and so also finds those that were enqueued while the store's clock was wrong. */
+  readonly isExhaustive?: boolean;
 }
 
 export interface NewInput {
@@ -161,7 +164,7 @@ export interface EventRow {
   readonly at: number;
   readonly node: string | null;
   readonly startedAt: number | null;
-  readonly grounds: Grounds | null;
+  readonly grounds: RecordedGrounds | null;
   readonly error: string | null;
 }
 
@@ -212,7 +215,7 @@ export interface Ending {
 export interface ListCursor {
   readonly seq: number;
   readonly state?: TaskState;
-  /** The value by which that state is sorted ahead of `seq`: the rank if waiting, the end time if done. */
+  /** The value by which that state is sorted ahead of `seq`: the rank if waiting, the end time if done or dead. */
   readonly sortKey?: number;
 }
 
@@ -220,7 +223,7 @@ export interface ListRequest extends ListFilter {
   /**
    * `newest` is newest first under every filter, and fills the page however long the search takes.
    * `index` is cheaper. One state, of one name or of all, comes in the order of its index: waiting tasks in the order in
-   * which they will run, and done ones by end time. A filter by more than name and state may give a short page.
+   * which they will run, and done or dead ones by end time. A filter by more than name and state may give a short page.
    */
   readonly order: "newest" | "index";
   readonly limit: number;

@@ -1,14 +1,27 @@
+import type { ActivityStore } from "./activity.js";
 import { ABANDONED_MS, type Grounds, type NodeProblem, type Served } from "./leases.js";
 import type { ScheduleRow } from "./schedules.js";
-import type { TaskState } from "./tasks.js";
+import type { Allowance, LimitTarget, TaskState } from "./tasks.js";
 import type { PoolName } from "../database.js";
 
 /** What the dashboard, health checks and `doctor` read. */
-export interface MonitoringStore {
+export interface MonitoringStore extends ActivityStore {
   countTasks(request: CountRequest): Promise<CountRow[]>;
   readTaskNames(): Promise<{ now: number; names: string[] }>;
   readQueueActivity(names: readonly string[], window: RateWindow): Promise<QueueActivity[]>;
   readFleet(): Promise<Fleet>;
+  /** Records that a process was killed because it had frozen. Call it soon afterwards. */
+  noteFrozen(host: string, pid: number): Promise<void>;
+  readLimits(): Promise<LimitList>;
+  measureSpaces(): Promise<SpaceSizes>;
+  /** The latest waits below `beforeSeq`: for a tuple of one space, or without `space` for any tuple or message. */
+  listWaiters(space: string | undefined, beforeSeq: number, limit: number): Promise<WaiterList>;
+  /** A task that has never started is left out. */
+  readRunTimes(seqs: readonly number[]): Promise<RunTime[]>;
+  identifyTasks(seqs: readonly number[]): Promise<{ seq: number; id: string; state: TaskState }[]>;
+  /** These two give undefined if there is no such row. */
+  readStepValue(id: string, step: string): Promise<string | null | undefined>;
+  readTupleBody(seq: number): Promise<string | undefined>;
   readClock(): Promise<number>;
   /** Throws unless the pool can reach the store with the rights that it needs. */
   checkAccess(pool: PoolName): Promise<void>;
@@ -22,6 +35,7 @@ export type IndexedState = Exclude<TaskState, "running">;
 export const INDEXED_STATES = ["scheduled", "waiting", "suspended", "done", "dead", "cancelled"] as const;
 
 export const MAX_NAMES = 500;
+export const MAX_SPACES = 100;
 
 /** Without a `cap` the count is exact, and reads an index entry for every task. */
 export type CountRequest = { readonly states?: readonly TaskState[] } & (
@@ -43,6 +57,9 @@ export interface RateWindow {
   readonly until: number;
   readonly cap: number;
 }
+
+/** Deaths are few, so their rate is taken over a whole minute. Four in ten seconds are not 24 a minute. */
+export const deathWindow = (window: RateWindow): RateWindow => ({ ...window, after: window.until - 60_000 });
 
 export interface EndedTasks {
   readonly tasks: number;
@@ -72,10 +89,13 @@ export interface NodeRow {
   readonly problems: readonly NodeProblem[];
 }
 
+/** Why a node's work moved, as it is shown afterwards. A node that is `frozen` was gone because `watchbill run` killed it. */
+export type RecordedGrounds = Grounds | "frozen";
+
 export interface EvictionRow {
   readonly node: string;
   readonly at: number;
-  readonly grounds: Grounds;
+  readonly grounds: RecordedGrounds;
   readonly evictedBy: string;
   readonly host: string;
   readonly pid: number;
@@ -102,6 +122,70 @@ export interface Fleet {
 /** Checks the heartbeat's age too, because the last node to crash has no peer left to evict it. */
 export const isLive = ({ evicted, beatAt }: NodeRow, { now }: Fleet): boolean =>
   evicted === null && now - beatAt < ABANDONED_MS;
+
+export type LeaseState = "live" | "stale" | "evicted";
+
+/** A stale lease has had no heartbeat for so long that any live peer would have evicted it. */
+export const leaseState = (node: NodeRow, fleet: Fleet): LeaseState =>
+  node.evicted !== null ? "evicted" : isLive(node, fleet) ? "live" : "stale";
+
+export interface LimitUse extends LimitTarget {
+  /** What the code says. For a key, that is its name's `perKey`. */
+  readonly declared: Allowance;
+  readonly override: Allowance | undefined;
+  /** For a task name, what each of its keys may use. */
+  readonly perKey: Allowance | undefined;
+  /** The names under it that live nodes serve. */
+  readonly tasks: readonly string[];
+  /** A batch counts as one. */
+  readonly running: number;
+  /** The starts within the throttle's window, if there is a throttle. */
+  readonly started: number | undefined;
+}
+
+export interface LimitList {
+  readonly limits: readonly LimitUse[];
+  /** Whether some overrides are left out. */
+  readonly hasMore: boolean;
+}
+
+export interface SpaceSize {
+  readonly name: string;
+  readonly tuples: number;
+  readonly loans: number;
+  /** The tasks that are suspended until a tuple comes. */
+  readonly waiters: number;
+  /** The counts that stopped at a cap, and so are lower bounds. */
+  readonly capped: readonly ("tuples" | "loans" | "waiters")[];
+}
+
+export interface SpaceSizes {
+  readonly spaces: readonly SpaceSize[];
+  readonly hasMore: boolean;
+}
+
+export interface WaiterRow {
+  readonly seq: number;
+  readonly id: string;
+  readonly name: string;
+  readonly step: string;
+  readonly takes: number;
+  /** The value of the waiting step. Null for a wait that began before format 2. */
+  readonly awaited: string | null;
+  readonly since: number;
+  readonly timeoutAt: number | null;
+}
+
+export interface WaiterList {
+  readonly waiters: readonly WaiterRow[];
+  /** The `beforeSeq` of the next page. A page may be short, or empty, and still have a next. */
+  readonly next: number | undefined;
+}
+
+export interface RunTime {
+  readonly seq: number;
+  readonly runMs: number;
+}
 
 /** The holder of an old snapshot, which keeps vacuum from removing the queue's dead rows. */
 export interface Snapshot {

@@ -3,6 +3,7 @@ import { FAILING_SCHEDULES, FIRST_TICKS, firstSchedules } from "../schedules/rea
 import { NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
+import { RECORDED_GROUNDS } from "./frozen-nodes.js";
 
 const SHOWN = 100;
 
@@ -13,7 +14,9 @@ export function* readFleet(): Operation<Fleet> {
       select id, host, pid, machine, address, heartbeat as beat, heartbeat_at as beat_at, joined_at, evicted, serves, problems,
         (select count(*) from watchbill.tasks where state = 'running' and owner = n.id) as running
       from watchbill.nodes n order by joined_at, id`,
-    q<EvictionRow>`select * from watchbill.evictions order by at desc limit ${SHOWN}`,
+    q<EvictionRow>`
+      select node, at, ${RECORDED_GROUNDS} as grounds, evicted_by, host, pid, last_beat_at
+      from watchbill.evictions e order by at desc limit ${SHOWN}`,
     q<Fleet["singletons"][number]>`select name, owner, fence, since from watchbill.singletons order by name`,
     firstSchedules(SHOWN + 1),
     FAILING_SCHEDULES,

@@ -2,6 +2,7 @@ import {
   type CountRequest,
   type CountRow,
   DEFAULTS,
+  deathWindow,
   type EndedTasks,
   type IndexedState,
   MAX_NAMES,
@@ -40,13 +41,13 @@ export function distinct(column: "name" | "space", rows: Query, limit: number): 
     select value from hops where value is not null`;
 }
 
-/** The names that have tasks in this state, or a few more. */
+/** The names that have tasks in this state, or a few more. More than `MAX_NAMES` means that some are left out. */
 export function namesIn(state: IndexedState): Query<{ value: string }> {
   const rows = state === "done" ? q`from watchbill.tasks where ended_at is not null` : inState(state);
-  return distinct("name", rows, MAX_NAMES);
+  return distinct("name", rows, MAX_NAMES + 1);
 }
 
-/** The store's time, and the names that have tasks, declared or not: up to `MAX_NAMES` for each state. */
+/** The store's time, and the names that have tasks, declared or not: as many for each state as `namesIn` gives. */
 export function* readTaskNames(): Operation<{ now: number; names: string[] }> {
   const [[clock], ...found] = yield* atomically([
     q<{ now: number }>`select ${NOW} as now`,
@@ -96,17 +97,17 @@ function countUpTo(cap: number, state: IndexedState, name: Query): Query {
 
 /** For each name: its backlog limit, its longest wait, and how many of its tasks ended in the window. */
 export function* readQueueActivity(names: readonly string[], window: RateWindow): Operation<QueueActivity[]> {
-  const ended = (name: string, state: "done" | "dead"): Query<EndedTasks> => q`
+  const ended = (name: string, state: "done" | "dead", { after, until, cap }: RateWindow): Query<EndedTasks> => q`
     select count(*) as tasks, min(ended_at) as first_at from (
       select ended_at from watchbill.tasks
-      where name = ${name} and state = ${state} and pinned = 0 and ended_at > ${window.after} and ended_at <= ${window.until}
-      order by ended_at desc limit ${window.cap}) found`;
+      where name = ${name} and state = ${state} and pinned = 0 and ended_at > ${after} and ended_at <= ${until}
+      order by ended_at desc limit ${cap}) found`;
   const [rows, ...recent] = yield* atomically([
     q<Omit<QueueActivity, "ended">>`
       select r.name, (${oldestDueAt(q`r.name`)}) as oldest_due_at,
         coalesce((select k.max_waiting from watchbill.task_types k where k.name = r.name), ${DEFAULTS.maxWaiting}) as max_waiting
       from ${nameTable(names)} r`,
-    ...names.flatMap((name) => [ended(name, "done"), ended(name, "dead")]),
+    ...names.flatMap((name) => [ended(name, "done", window), ended(name, "dead", deathWindow(window))]),
   ]);
   return rows.map((row) => {
     const [done, dead] = recent.slice(2 * names.indexOf(row.name)).flat() as [EndedTasks, EndedTasks];

@@ -4,6 +4,7 @@ import { controls } from "./controls.js";
 import { leases } from "./leases.js";
 import { limits } from "./limits.js";
 import { messages } from "./messages.js";
+import { monitoring } from "./monitoring.js";
 import { occupancy } from "./occupancy.js";
 import { retention } from "./retention.js";
 import { schedules } from "./schedules.js";
@@ -29,6 +30,7 @@ const PARTS = [
   schedules,
   tags,
   occupancy,
+  monitoring,
   vacuuming,
   (ddl: Ddl) => (ddl.isPostgres ? SQL_FUNCTIONS : SQL_VIEWS),
 ];
