@@ -80,7 +80,8 @@ describe.concurrent("supervising workers", () => {
       const { store, client, run, finished } = await fleet(kind, onTestFinished);
       await store.query("create table ledger (fence integer)");
       const { id } = await client.enqueue("freezing");
-      expect(takeovers(await finished(id))).toEqual(["gone"]);
+      await finished(id);
+      await until(async () => takeovers(await client.get(id)).join() === "frozen");
       expect(await store.query("select fence from ledger")).toEqual([{ fence: 2 }]);
       expect(run.events("lost")).toMatchObject([{ why: expect.stringContaining("frozen") }]);
     });
