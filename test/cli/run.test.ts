@@ -184,6 +184,12 @@ describe.concurrent("--http", () => {
 describe.concurrent("task files", () => {
   const valid = 'import { task } from "watchbill"; export const a = task("a", () => 1);';
 
+  test("one that exports a batch runs it", async ({ onTestFinished }) => {
+    const text = 'import { batch } from "watchbill"; export const a = batch("a", { max: 2 }, () => {});';
+    const cwd = project(onTestFinished, { "tasks.ts": text });
+    expect(await watchbill(["run", "tasks.ts", "--once", "--workers", "1"], { cwd })).toMatchObject({ code: 0 });
+  });
+
   test.for([
     ["has a syntax error", "export const a = (;", /could not be loaded\.\n[^]*tasks\.ts:1:\d+: ERROR: Unexpected ";"/],
     [

@@ -23,7 +23,7 @@ export async function loadTaskFiles(paths: readonly string[]): Promise<TaskFile>
   const candidates = [...new Set([...exported, options.tasks, options.singletons].flatMap(unpack))];
   const defined = candidates.filter(isTask);
   // A task with no handler is only a name to enqueue by.
-  const tasks = defined.filter((task) => definitionOf(task).handler);
+  const tasks = defined.filter((task) => definitionOf(task).handler ?? definitionOf(task).batchHandler);
   const singletons = candidates.filter(isSingleton);
   if (tasks.length + singletons.length > 0) return { ...options, tasks, singletons };
   const remedy = defined[0]
