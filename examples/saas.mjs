@@ -117,7 +117,7 @@ assert.ok(api.calls.meter < metered.length, "Usage was sent in batches.");
 const tablesThatMention = (text) =>
   rows("select name from sqlite_schema where type = 'table'")
     .flat()
-    .filter((table) => JSON.stringify(rows(`select * from ${table}`)).includes(text));
+    .filter((table) => JSON.stringify(rows(`select * from ${String(table)}`)).includes(text));
 const acmeBefore = await client.counts({ tag: "tenant:acme" });
 assert.notDeepEqual(tablesThatMention("globex"), []);
 await app.eraseTenant("globex");

@@ -70,7 +70,7 @@ const augments = ({ code }) => code.includes("declare module");
 const programs = [
   samples.filter((sample) => !augments(sample)).map(({ file }) => file),
   ...samples.filter(augments).map(({ file }) => [file]),
-  ["test/types/inference.ts", "test/types/options.ts", "test/types/handlers.ts"],
+  readdirSync("test/types").map((name) => join("test/types", name)),
 ];
 const options = {
   strict: true,
