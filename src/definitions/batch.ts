@@ -11,7 +11,7 @@ const MAX_BATCH = 1000;
 
 export interface BatchTaskOptions<Parsed = unknown, Input = Parsed, Returned = unknown, Output = Returned>
   extends TaskOptions<NoInfer<Parsed>, NoInfer<Input>> {
-  /** The most inputs for one call of the handler, up to 1,000. */
+  /** The most inputs for one call of the handler, up to 1,000. A batch is also full at 16 MB of input. */
   max: number;
   /** How long after its oldest task was due a batch that is not full may wait for more. Default: 0. */
   wait?: Duration;

@@ -70,6 +70,8 @@ export class Slots {
   #isClosed = false;
   #isFillScheduled = false;
   #suspects = 0;
+  /** Running attempts that share their slots. They are no backlog, however many they are. */
+  #runningInBatches = 0;
   /** A task that may be crashing nodes. No other starts until it has ended, or has recorded a step. */
   #isolated: { readonly attempt: Attempt; readonly cancelGrace: Cancel; isStarting: boolean } | undefined;
   #cancelPrefetchTimer: Cancel | undefined;
@@ -146,7 +148,8 @@ export class Slots {
 
   /** How many claimed tasks wait for a slot, or undefined if the node should claim no more. */
   get queued(): number | undefined {
-    const isOverloaded = this.#held.size - this.running > MAX_UNSETTLED || this.#hasLargeBacklog;
+    const isOverloaded =
+      this.#held.size - this.running - this.#runningInBatches > MAX_UNSETTLED || this.#hasLargeBacklog;
     return this.#isolated || isOverloaded ? undefined : this.#queue.size;
   }
 
@@ -209,6 +212,7 @@ export class Slots {
     this.#dequeue(attempt);
     this.#occupancy.occupy(attempt);
     attempt.startedAt = now;
+    if (attempt.batch) this.#runningInBatches++;
     this.#deadlines.add(attempt, now);
     for (const observer of this.#observers) observer.started?.(attempt);
     attempt.start(tracker && ((handler) => tracker.run(attempt, handler)));
@@ -266,6 +270,7 @@ export class Slots {
       this.#dequeue(attempt);
       this.hasUnreleased = true;
     } else {
+      if (attempt.batch) this.#runningInBatches--;
       this.#deadlines.remove(attempt);
       this.tracker?.forget(attempt);
       this.#fillSoon();

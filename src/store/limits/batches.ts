@@ -6,6 +6,9 @@ import type { Candidate } from "./candidates.js";
 // Only tasks that have failed equally often go together, and each failure halves their batches. So a task that makes its
 // batches fail ends up alone, and never holds fresh tasks back.
 
+/** A batch is also full when its inputs come to this size, so that a node's memory follows its slots. */
+const MAX_BATCH_BYTES = 16_000_000;
+
 export interface Gathered {
   readonly ready: Candidate[];
   /** When the first batch that is not full will have waited long enough. */
@@ -24,14 +27,20 @@ const readyAt = (members: readonly Candidate[], { waitMs }: Batching): number =>
 /** Divides tasks that have no key into batches. */
 export function gather(tasks: readonly Candidate[], batching: Batching, now: number): Gathered {
   const batches: Candidate[][] = [];
-  const open = new Map<number, Candidate[]>();
+  const open = new Map<number, { members: Candidate[]; bytes: number }>();
   for (const task of tasks) {
-    let members = open.get(task.failures);
-    if (!members) batches.push((members = []));
-    if (members.push(task) < maxSizeAfter(task.failures, batching)) open.set(task.failures, members);
+    let batch = open.get(task.failures);
+    if (!batch || batch.bytes + task.bytes > MAX_BATCH_BYTES) {
+      batch = { members: [], bytes: 0 };
+      batches.push(batch.members);
+    }
+    batch.bytes += task.bytes;
+    if (batch.members.push(task) < maxSizeAfter(task.failures, batching)) open.set(task.failures, batch);
     else open.delete(task.failures);
   }
-  const early = [...open.values()].filter((members) => readyAt(members, batching) > now);
+  const early = Array.from(open.values(), ({ members }) => members).filter(
+    (members) => readyAt(members, batching) > now,
+  );
   return {
     ready: batches.filter((members) => !early.includes(members)).map(asBatch),
     nextAt: early.length > 0 ? Math.min(...early.map((members) => readyAt(members, batching))) : undefined,
@@ -51,5 +60,8 @@ export function gatherFirst(
     mayStart(task) && task.crashes < CRASHES_TO_SUSPECT && task.failures === first.failures;
   const front = tasks.slice(0, maxSizeAfter(first.failures, batching));
   const end = front.findIndex((task) => !fits(task));
-  return end === -1 ? gather(front, batching, now) : { ready: [asBatch(front.slice(0, end || 1))], nextAt: undefined };
+  // A batch that nothing more can join has no reason to wait.
+  const { ready, nextAt } =
+    end === -1 ? gather(front, batching, now) : gather(front.slice(0, end || 1), batching, Infinity);
+  return ready.length > 0 ? { ready: ready.slice(0, 1), nextAt: undefined } : { ready, nextAt };
 }

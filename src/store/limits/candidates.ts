@@ -15,6 +15,8 @@ export interface Candidate {
   readonly runAt: number;
   readonly isFree: number;
   readonly mayPrefetch: number;
+  /** The size of its input, which is read only for batches. */
+  readonly bytes: number;
   /** For a batch: all of its tasks, beginning with this one. */
   readonly members?: readonly Candidate[];
 }
@@ -26,10 +28,14 @@ export function isFree(alias: string): Query {
     or (select 1 from watchbill.tasks probe where probe.seq = ${task}.seq for update skip locked) is not null)`;
 }
 
-export function candidateColumns(alias: string, forPrefetch = false): Query {
+export function candidateColumns(
+  alias: string,
+  { limits }: Pick<LimitedClaimRequest, "limits">,
+  forPrefetch = false,
+): Query {
   const task = literal(alias);
   return q`${task}.seq, ${task}.rank, ${task}.fence, ${task}.version, ${task}.crashes, ${task}.failures, ${task}.run_at,
-    ${flag(isFree(alias))} as is_free,
+    ${flag(isFree(alias))} as is_free, ${limits.batching ? q`octet_length(${task}.input)` : 0} as bytes,
     ${forPrefetch ? flag(mayPrefetch(task)) : 0} as may_prefetch`;
 }
 

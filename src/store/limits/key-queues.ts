@@ -126,7 +126,7 @@ export function readKeyQueues(request: LimitedClaimRequest, count: number, wante
   const heads = q`where ${isInKeyQueue(name, q`r.key`, "waiting")} order by t.name, t.state, t.seq limit (select ${share})`;
   const mayBeSerial = isSerial ? q`true` : hasOverride(name, q`l.key`);
   return q`
-    select r.*, (select ${share}) as share, ${candidateColumns("head", request.prefetch > 0)} from (
+    select r.*, (select ${share}) as share, ${candidateColumns("head", request, request.prefetch > 0)} from (
       select l.key, l.rank as queue_rank, l.turn, l.opened_by, l.starts, ${pausedUntil(name, q`l.key`)} as paused_until,
         ${overrideOf("task", name, q`l.key`)} as override,
         ${countRunningOfKey(name, q`l.key`, limits.batching !== undefined)} as running,

@@ -22,6 +22,8 @@ import { findFirstUnkeyed, readUnkeyed } from "./unkeyed.js";
 const MIN_QUEUES_AT_ONCE = 64;
 /** About how many tasks a claim reads to make batches of. */
 const BATCHED_AT_ONCE = 1000;
+/** Most keys have far fewer tasks than a large `max`, so a claim reads this many key queues if it could start so many batches. */
+const MIN_BATCHED_QUEUES = 8;
 
 interface NameState {
   readonly now: number;
@@ -67,9 +69,12 @@ export function* readSnapshot(
       (select wake_at from watchbill.key_queues where name = ${name} and wake_at is not null order by wake_at limit 1) as next_queue_at
     from watchbill.limit_states where name = ${name}`;
   const batchesAtOnce = batching && Math.ceil(BATCHED_AT_ONCE / batching.max);
-  const queuesAtOnce = batchesAtOnce ?? Math.max(MIN_QUEUES_AT_ONCE, slots + prefetch);
+  const places = Math.min(slots, limits.concurrency ?? Infinity, shared?.concurrency ?? Infinity);
+  const queuesAtOnce = batchesAtOnce
+    ? Math.max(batchesAtOnce, Math.min(places, MIN_BATCHED_QUEUES))
+    : Math.max(MIN_QUEUES_AT_ONCE, slots + prefetch);
   const plainAtOnce = Math.min(slots, batchesAtOnce ?? slots) * (batching?.max ?? 1);
-  const columns = candidateColumns("tasks");
+  const columns = candidateColumns("tasks", request);
   const free = { ...request, condition: isFree("tasks") };
   const suspects = request.maySuspect && firstReady<Candidate>(columns, free, IS_SUSPECT, 1);
   const queues = readKeyQueues(request, queuesAtOnce, slots + prefetch);
