@@ -1,4 +1,4 @@
-import { toMs } from "../base/duration.js";
+import { type Duration, toMs } from "../base/duration.js";
 import { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { checkOptions, label } from "../base/options.js";
@@ -6,7 +6,7 @@ import { randomText } from "../base/random.js";
 import type { StoreAccess } from "../store/access.js";
 import type { LoanRequest } from "../store/contract.js";
 import { pollOptions, readMethods } from "./reads.js";
-import type { Loan, Space, TakeOptions, WaitOptions, WriteOptions } from "./space.js";
+import type { Loan, ReleaseOptions, Space, TakeOptions, WaitOptions, WriteOptions } from "./space.js";
 import { decodeTuple, encodeTuple, patternKeys, type Tuple } from "../definitions/tuple.js";
 import { watchTuples } from "./watch.js";
 
@@ -21,6 +21,9 @@ interface SpaceDependencies {
 /** How long a plain client's loan lasts by default. */
 const CLIENT_HOLD_MS = 30_000;
 
+const wholeMs = (duration: Duration | undefined, name: string): number | undefined =>
+  duration === undefined ? undefined : Math.ceil(toMs(duration, name));
+
 export function openSpace(name: string, dependencies: SpaceDependencies): Space {
   label("space", name);
   const { access, maintain } = dependencies;
@@ -34,7 +37,7 @@ export function openSpace(name: string, dependencies: SpaceDependencies): Space 
       ...encodeTuple(name, tuple),
       id: randomText(access.random, 24),
       space: name,
-      ttlMs: options.ttl === undefined ? undefined : Math.ceil(toMs(options.ttl, "ttl")),
+      ttlMs: wholeMs(options.ttl, "ttl"),
       replace: options.replace && keysOf(options.replace),
     };
     if (options.tx !== undefined) return Promise.resolve(store.writeTupleInside(options.tx, request));
@@ -49,29 +52,39 @@ export function openSpace(name: string, dependencies: SpaceDependencies): Space 
     access.checkWrite();
     let loan = randomText(access.random, 24);
     const keys = keysOf(pattern);
-    const holdMs = hold === undefined ? undefined : Math.ceil(toMs(hold, "hold"));
+    const holdMs = wholeMs(hold, "hold");
     const term = (): LoanRequest["term"] => {
       const owner = dependencies.owner();
       return owner === undefined || holdMs !== undefined ? { holdMs: holdMs ?? CLIENT_HOLD_MS } : { owner };
     };
     let mayHoldLoan = false;
     const ack = async (): Promise<void> => {
-      if (!(await access.write(() => store.acknowledgeLoan(loan)))) throw loanLost();
+      if (!(await access.write(() => store.acknowledgeLoan(loan)))) throw loanLost("the tuple was not removed");
     };
-    const release = (): Promise<void> => access.write(() => store.releaseLoan(loan));
+    const release = async (options: ReleaseOptions = {}): Promise<void> => {
+      checkOptions("release", options, { delay: "value" });
+      const delayMs = wholeMs(options.delay, "delay");
+      await access.write(() => store.releaseLoan(loan, delayMs));
+    };
+    const renew = async (options: TakeOptions = {}): Promise<void> => {
+      checkOptions("renew", options, { hold: "value" });
+      const renewedMs = wholeMs(options.hold, "hold") ?? holdMs ?? CLIENT_HOLD_MS;
+      if (!(await access.write(() => store.renewLoan(loan, renewedMs)))) throw loanLost("it was not renewed");
+    };
     return {
       borrow: async (): Promise<Loan | undefined> => {
         await maintain();
         // A try that fails may still commit, even after a later one has found nothing.
         const hadFailedTry = mayHoldLoan;
         mayHoldLoan = true;
-        let { body, hasEnded } = await store.lendTuple({ loan, pattern: keys, term: term() });
+        let { body, deliveries, hasEnded } = await store.lendTuple({ loan, pattern: keys, term: term() });
         if (hasEnded) {
           loan = randomText(access.random, 24);
-          ({ body } = await store.lendTuple({ loan, pattern: keys, term: term() }));
+          ({ body, deliveries } = await store.lendTuple({ loan, pattern: keys, term: term() }));
         }
         mayHoldLoan = hadFailedTry || body !== undefined;
-        return body === undefined ? undefined : { tuple: decodeTuple(body), ack, release };
+        if (body === undefined || deliveries === undefined) return undefined;
+        return { tuple: decodeTuple(body), deliveries, ack, release, renew };
       },
       /** Releases a loan that the caller never received, as when the take was aborted or the store's reply was lost. */
       releaseUndelivered: async (): Promise<void> => {
@@ -126,10 +139,9 @@ export function openSpace(name: string, dependencies: SpaceDependencies): Space 
   return space as Space;
 }
 
-function loanLost(): WatchbillError {
+function loanLost(consequence: string): WatchbillError {
   return new WatchbillError("LEASE_LOST", {
-    message:
-      "This loan has ended, so the tuple was not removed: it has returned to the space, and may have been taken again.",
-    remedy: "Acknowledge sooner or ask for a longer `hold`, and make what you do with a tuple safe to repeat.",
+    message: `This loan has ended, so ${consequence}. The tuple may have been taken again.`,
+    remedy: "Ask for a longer `hold` or call `renew()` in time, and make what you do with a tuple safe to repeat.",
   });
 }

@@ -26,13 +26,44 @@ export interface TakeOptions {
   hold?: Duration;
 }
 
+export interface ReleaseOptions {
+  /** The tuple stays hidden for this long, so that takers get the ones behind it. Default: 0. */
+  delay?: Duration;
+}
+
 /** A taken tuple. It is hidden from everyone else until it is acknowledged, or returns to the space. */
 export interface Loan<Taken extends Tuple = Tuple> {
   readonly tuple: Taken;
+  /** How many times the tuple has been taken, this loan included. It is 1 the first time. */
+  readonly deliveries: number;
   /** Removes the tuple permanently. Throws `LEASE_LOST` if the loan has ended and the tuple has returned. */
   ack(): Promise<void>;
-  /** Returns the tuple to the space, at its original position in the order. */
-  release(): Promise<void>;
+  /**
+   * Returns the tuple to the space, at its original position in the order. It does nothing if the loan has ended.
+   *
+   * @example
+   * ```ts
+   * import { ANY, connect } from "watchbill";
+   *
+   * const loan = await connect().space("jobs").take(["resize", ANY]);
+   * await loan.release({ delay: loan.deliveries * 1000 });
+   * ```
+   */
+  release(options?: ReleaseOptions): Promise<void>;
+  /**
+   * Makes the loan last at least `hold` from now. The default is the `hold` that it was taken with. A loan that lasts
+   * as long as its node needs no renewal, and is only checked.
+   *
+   * @throws `LEASE_LOST` if the loan has ended.
+   * @example
+   * ```ts
+   * import { ANY, connect } from "watchbill";
+   *
+   * const loan = await connect().space("jobs").take(["resize", ANY], { hold: "10s" });
+   * await loan.renew({ hold: "1m" });
+   * ```
+   */
+  renew(options?: TakeOptions): Promise<void>;
 }
 
 /**

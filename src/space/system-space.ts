@@ -5,7 +5,7 @@ import { matches, type TupleKeys } from "../store/contract.js";
 import { readMethods } from "./reads.js";
 import type { Space } from "./space.js";
 import { patternKeys, type Tuple } from "../definitions/tuple.js";
-import { pollRepeatedly, type TupleEvent } from "./watch.js";
+import { interruptible, pollRepeatedly, type TupleEvent } from "./watch.js";
 
 export const SYSTEM_SPACE = "system";
 
@@ -25,7 +25,7 @@ export function openSystemSpace(access: StoreAccess): Space {
       .slice(0, limit);
   }
 
-  async function* watchHeartbeats(pattern: TupleKeys, signal: AbortSignal | undefined): AsyncGenerator<TupleEvent> {
+  async function* watchHeartbeats(pattern: TupleKeys, signal: AbortSignal): AsyncGenerator<TupleEvent> {
     let known = new Map<string, BeatTuple>();
     const changes = async (): Promise<TupleEvent[] | undefined> => {
       const before = known;
@@ -45,7 +45,8 @@ export function openSystemSpace(access: StoreAccess): Space {
     ...readMethods(SYSTEM_SPACE, access, find),
     watch(pattern: Tuple, options: { signal?: AbortSignal } = {}) {
       checkOptions("watch", options, { signal: "signal" });
-      return watchHeartbeats(patternKeys(SYSTEM_SPACE, pattern), options.signal);
+      const keys = patternKeys(SYSTEM_SPACE, pattern);
+      return interruptible((signal) => watchHeartbeats(keys, signal), options.signal);
     },
     write: refuseChange,
     take: refuseChange,

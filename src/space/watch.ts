@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { abandonOnAbort, onAbort } from "../base/abort.js";
 import { WatchbillError } from "../base/errors.js";
 import type { StoreAccess } from "../store/access.js";
 import type { TupleKeys } from "../store/contract.js";
@@ -15,7 +16,7 @@ export interface TupleEvent<Changed extends Tuple = Tuple> {
 export async function* pollRepeatedly<Found>(
   poller: Poller,
   check: () => Promise<Found | undefined>,
-  signal: AbortSignal | undefined,
+  signal: AbortSignal,
 ): AsyncGenerator<Found> {
   try {
     for (;;) {
@@ -24,8 +25,40 @@ export async function* pollRepeatedly<Found>(
       yield found;
     }
   } catch (error) {
-    if (!signal?.aborted) throw error;
+    if (!signal.aborted) throw error;
   }
+}
+
+/**
+ * Lets `return()` and `throw()` end a watch while a `next()` waits. A generator queues those calls behind that `next()`,
+ * so they first abort the signal that it waits with.
+ */
+export function interruptible(
+  watch: (signal: AbortSignal) => AsyncGenerator<TupleEvent>,
+  signal: AbortSignal | undefined,
+): AsyncIterableIterator<TupleEvent> {
+  const ended = new AbortController();
+  async function* run(): AsyncGenerator<TupleEvent> {
+    if (signal?.aborted) ended.abort();
+    const stopListening = signal?.aborted === false ? onAbort(signal, () => ended.abort()) : undefined;
+    try {
+      yield* watch(ended.signal);
+    } finally {
+      stopListening?.();
+    }
+  }
+  // It stays a generator object, so that `await using` works where the runtime has it.
+  const events = run();
+  const [finish, fail] = [events.return.bind(events), events.throw.bind(events)];
+  events.return = (value) => {
+    ended.abort();
+    return finish(value);
+  };
+  events.throw = (error) => {
+    ended.abort();
+    return fail(error);
+  };
+  return events;
 }
 
 export function watchTuples(
@@ -39,21 +72,25 @@ export function watchTuples(
   // Otherwise the watcher could miss a write made just after `watch()`.
   const start = access.beforeNextWrite(calls.briefly(() => store.endOfTupleEvents()));
 
-  async function* events(): AsyncGenerator<TupleEvent> {
-    let position = await start;
+  async function* events(ended: AbortSignal): AsyncGenerator<TupleEvent> {
+    const first = await abandonOnAbort(start, ended).catch((error) =>
+      ended.aborted ? undefined : Promise.reject(error),
+    );
+    if (first === undefined) return;
+    let position = first;
     const nextPage = async () => {
       await maintain();
       const page = await store.readTupleEvents(pattern, position);
       if (page.unordered) await store.endOfTupleEvents();
       return page.position > position || page.unordered ? page : undefined;
     };
-    for await (const page of pollRepeatedly(poller, nextPage, signal)) {
+    for await (const page of pollRepeatedly(poller, nextPage, ended)) {
       if (page.gap) throw fellBehind();
       position = page.position;
       for (const { kind, body } of page.events) if (kind !== "return") yield { type: kind, tuple: decodeTuple(body) };
     }
   }
-  return events();
+  return interruptible(events, signal);
 }
 
 function fellBehind(): WatchbillError {

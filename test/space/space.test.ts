@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { expect, test } from "vitest";
-import { ANY } from "watchbill";
+import { ANY, task } from "watchbill";
 import { supervised } from "watchbill/supervision";
 import { writeTuple } from "../../src/store/space/tuples.js";
 import { aborted, connectClient, nodeOnNewStore, startNode } from "../support/nodes.js";
@@ -35,6 +35,75 @@ onBothStores((kind) => {
     expect([await space.tryRead([1, "a"]), await space.tryTake(["c", ANY])]).toEqual([undefined, undefined]);
     await expect(space.write(["a", ANY])).rejects.toThrow("`ANY` belongs in patterns");
   });
+
+  test("a loan counts its tuple's deliveries, and one released with a delay lets the next tuple through", async () => {
+    const space = (await newClient()).space();
+    for (const n of [1, 2]) await space.write(["job", n]);
+    const first = await space.take(["job", ANY]);
+    await first.release();
+    const second = await space.take(["job", ANY]);
+    await second.release({ delay: "1h" });
+    // The loan has ended, so it can neither end the delay nor remove the tuple.
+    await second.release();
+    await second.release({ delay: 1 });
+    await expect(second.ack()).rejects.toMatchObject({ code: "LEASE_LOST" });
+    await expect(second.renew()).rejects.toMatchObject({ code: "LEASE_LOST" });
+    const next = await space.take(["job", ANY]);
+    expect([first, second, next].map(({ tuple, deliveries }) => [tuple[1], deliveries])).toEqual([
+      [1, 1],
+      [1, 2],
+      [2, 1],
+    ]);
+    await expect(next.release({ delay: "soon" })).rejects.toMatchObject({ code: "INVALID_OPTION" });
+    await next.release({ delay: 50 });
+    expect(await space.take(["job", ANY])).toMatchObject({ tuple: ["job", 2], deliveries: 2 });
+    expect(await space.tryRead(["job", ANY])).toBeUndefined();
+  });
+
+  test("a delay outlasts the node that asked for it, and its end wakes a task that waits for the tuple", async () => {
+    const store = await newStore(kind);
+    const taker = task("taker", (_, run) => run.waitFor("job", ["job", ANY], { take: true }));
+    const leaving = await startNode(store, { gossip: false });
+    for (const n of [1, 2]) await leaving.space().write(["job", n]);
+    await (await leaving.space().take(["job", 1])).release({ delay: "1h" });
+    const loan = await leaving.space().take(["job", 2]);
+    await loan.renew({ hold: 1 });
+    const staying = await startNode(store, { tasks: [taker], gossip: false });
+    const { id } = await staying.enqueue(taker);
+    await expect.poll(() => store.query("select 1 from watchbill.waits")).toHaveLength(1);
+    await loan.release({ delay: 100 });
+    await leaving.stop();
+    expect(await staying.result(id)).toEqual(["job", 2]);
+    expect(await staying.space().readAll(["job", ANY])).toEqual([]);
+  });
+
+  test("a renewal lengthens a loan and never shortens it, and is refused once the loan has run out", async () => {
+    const store = await newStore(kind);
+    const space = connectClient(store).space();
+    const dueAt = async () => Number((await store.query("select loan_until from watchbill.tuples"))[0].loan_until);
+    await space.write(["job"]);
+    const lapsed = await space.take(["job"], { hold: 0 });
+    await expect(lapsed.renew({ hold: "1h" })).rejects.toMatchObject({ code: "LEASE_LOST" });
+    const loan = await space.take(["job"], { hold: "1m" });
+    const before = await dueAt();
+    await lapsed.release({ delay: "1h" });
+    await loan.renew({ hold: "40d" });
+    const renewed = await dueAt();
+    await loan.renew();
+    expect([renewed > before + 3_000_000, await dueAt()]).toEqual([true, renewed]);
+    await loan.ack();
+  });
+
+  test.each(["default", "system"])(
+    "return() ends a watch of the %s space while a next() waits",
+    { timeout: 10_000 },
+    async (name) => {
+      const events = (await newClient()).space(name).watch(["never"]);
+      const waiting = events.next();
+      expect(await events.return?.()).toMatchObject({ done: true });
+      expect(await waiting).toMatchObject({ done: true });
+    },
+  );
 
   test("a take is a loan: hidden until it is released or expires, and removed once acknowledged", async () => {
     const space = (await newClient()).space();

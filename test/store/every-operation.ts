@@ -107,6 +107,7 @@ export async function runEveryOperation(
     ["take", () => store.recordTuple(stepRecord(held[0], "w"), { pattern, take: true, deadline: null })],
     ["write another", () => store.writeTuple(tuple("third"))],
     ["lend for a time", () => store.lendTuple({ loan: `b ${round}`, pattern, term: { holdMs: 60_000 } })],
+    ["renew", () => store.renewLoan(`b ${round}`, 120_000)],
     ["acknowledge", () => store.acknowledgeLoan(`b ${round}`)],
     ["write one that expires", () => store.writeTuple({ ...tuple("fourth"), ttlMs: 0 })],
     ["expire", () => store.expireTuples()],

@@ -13,7 +13,10 @@ export interface SpaceStore {
   lendTuple(request: LoanRequest): Promise<Lending>;
   /** Removes the lent tuple. Gives false if the loan had ended. */
   acknowledgeLoan(loan: string): Promise<boolean>;
-  releaseLoan(loan: string): Promise<void>;
+  /** Returns the lent tuple, which stays hidden for `delayMs` more. It does nothing if the loan had ended. */
+  releaseLoan(loan: string, delayMs?: number): Promise<void>;
+  /** Makes a loan that has a time limit last at least `holdMs` from now. Gives false if the loan had ended. */
+  renewLoan(loan: string, holdMs: number): Promise<boolean>;
   /** Puts the events that have been committed in order, and gives the last position. */
   endOfTupleEvents(): Promise<number>;
   readTupleEvents(pattern: TupleKeys, after: number): Promise<TupleEventPage>;
@@ -63,6 +66,8 @@ export interface LoanRequest {
 export interface Lending {
   /** Undefined if no tuple was lent. */
   readonly body: string | undefined;
+  /** How many times the tuple has been lent, this loan included. Undefined if none was lent. */
+  readonly deliveries: number | undefined;
   /** An earlier try borrowed a tuple, and that loan has ended. Its id can borrow no other. */
   readonly hasEnded: boolean;
 }

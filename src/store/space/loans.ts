@@ -13,8 +13,13 @@ const BATCH = 1000;
 
 /** Goes before a loan's id, in the event that records its return. */
 const RETURNED = "returned ";
+/** Goes before a loan's id, in the loan that nobody holds and that hides a tuple which was released with a delay. */
+const DELAYED = "delayed ";
 
 const isLentAs = (loan: string | Query): Query => q`t.loan = ${loan}`;
+
+/** Whether the loan's time, if it has a limit, has yet to run out. */
+const IS_IN_TIME = q`coalesce(loan_until + 0 > ${NOW}, true)`;
 
 const hasEnded = (loan: string | Query): Query => q`(${wasDoneBy(loan)} or ${wasDoneBy(q`${RETURNED} || ${loan}`)})`;
 
@@ -30,8 +35,9 @@ const batchOf = (loans: readonly string[]): Query =>
  */
 export function* lendTuples(requests: readonly LoanRequest[]): Operation<Announced<Lending[]>> {
   const batch = batchOf(requests.map(({ loan }) => loan));
-  const results = q<{ loan: string; body: string | null; hasEnded: number }>`
+  const results = q<{ loan: string; body: string | null; deliveries: number | null; hasEnded: number }>`
     select r.loan, (select body from watchbill.tuples t where ${isLentAs(q`r.loan`)} for update) as body,
+      (select deliveries from watchbill.tuples t where ${isLentAs(q`r.loan`)}) as deliveries,
       ${hasEnded(q`r.loan`)} as has_ended from ${batch} r`;
   const rowsOf = yield* atomicallyByQuery([
     // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
@@ -43,6 +49,7 @@ export function* lendTuples(requests: readonly LoanRequest[]): Operation<Announc
   const byLoan = new Map(rowsOf(results).map((row) => [row.loan, row]));
   const result = requests.map(({ loan }) => ({
     body: byLoan.get(loan)?.body ?? undefined,
+    deliveries: byLoan.get(loan)?.deliveries ?? undefined,
     hasEnded: byLoan.get(loan)?.hasEnded === 1,
   }));
   return { result, hints: [] };
@@ -56,7 +63,9 @@ function lendOldest({ loan, pattern, term }: LoanRequest): Query {
   const oldest = q`
     select seq from (${oldestMatches(pattern, { limit: 1, lock: true })}) matching
     where not ${hasAny(q`from watchbill.tuples t where ${isLentAs(loan)}`)} and not ${hasEnded(loan)}`;
-  return q`update watchbill.tuples set loan = ${loan}, ${terms} where seq ${isIn(oldest)} and ${isAllowed}`;
+  return q`
+    update watchbill.tuples set loan = ${loan}, deliveries = deliveries + 1, ${terms}
+    where seq ${isIn(oldest)} and ${isAllowed}`;
 }
 
 /** Removes the lent tuples. Gives false for a loan that had ended. */
@@ -65,7 +74,7 @@ export function* acknowledgeLoans(loans: readonly string[]): Operation<Announced
   const [taken] = yield* atomically([
     q<{ loan: string }>`
       update watchbill.tuples set mark = ${mark}
-      where loan ${isIn(loans)} and loan is not null and coalesce(loan_until + 0 > ${NOW}, true) returning loan`,
+      where loan ${isIn(loans)} and loan is not null and ${IS_IN_TIME} returning loan`,
     logTupleEvents("take", isMarked(mark), q`t.loan`),
     ...deleteTuples(isMarked(mark)),
   ]);
@@ -79,11 +88,29 @@ export function* acknowledgeLoans(loans: readonly string[]): Operation<Announced
   return { result: loans.map((loan) => done.has(loan)), hints: taken.length > 0 ? [CHANGED] : [] };
 }
 
-export function* releaseLoan(loan: string): Operation<Announced<void>> {
+/** A renewal never shortens a loan, so one that arrives late does no harm. A loan with no time limit is only checked. */
+export function* renewLoan(loan: string, holdMs: number): Operation<Announced<boolean>> {
+  const [renewed] = yield* atomically([
+    q`update watchbill.tuples as t
+      set loan_until = case when loan_until - ${holdMs} < ${NOW} then ${NOW} + ${holdMs} else loan_until end
+      where ${isLentAs(loan)} and ${IS_IN_TIME} returning seq`,
+  ]);
+  return { result: renewed.length > 0, hints: [] };
+}
+
+/**
+ * With a delay, the tuple passes to a loan that nobody holds. That loan runs out as any other does, which wakes whoever
+ * waits for the tuple.
+ */
+export function* releaseLoan(loan: string, delayMs = 0): Operation<Announced<void>> {
+  const delay = q`
+    update watchbill.tuples as t set loan = ${DELAYED + loan}, owner = null, loan_until = ${NOW} + ${delayMs}
+    where ${isLentAs(loan)} and ${IS_IN_TIME}`;
   yield* atomically([
     advisoryLock(loan),
     // A taker that passed the tuple over may still have it locked, and `returnTuples` would skip it.
     q`select 1 from watchbill.tuples t where ${isLentAs(loan)} for update`,
+    delayMs > 0 && delay,
     ...returnTuples(isLentAs(loan)),
     // The try that borrows may still be on its way. This event matches no pattern, and only tells that try to do nothing.
     q`insert into watchbill.tuple_events (at, kind, call_id, keys, body)

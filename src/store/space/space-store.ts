@@ -1,7 +1,7 @@
 import type { Runner } from "../commit/runner.js";
 import type { SpaceStore } from "../contract.js";
 import { CLIENT_READ, CLIENT_WRITE, type Database } from "../database.js";
-import { acknowledgeLoans, lendTuples, releaseLoan } from "./loans.js";
+import { acknowledgeLoans, lendTuples, releaseLoan, renewLoan } from "./loans.js";
 import { recordFound, recordTuple } from "./record-tuples.js";
 import { endOfTupleEvents, readTupleEvents } from "./tuple-events.js";
 import { findOldest, findTuples, type Search } from "./tuple-index.js";
@@ -42,7 +42,8 @@ export function spaceStore(database: Database, runner: Runner): SpaceStore {
     },
     lendTuple: runner.mergedWrite(lendTuples, "client"),
     acknowledgeLoan: runner.mergedWrite(acknowledgeLoans, "client"),
-    releaseLoan: (loan) => write(() => releaseLoan(loan)),
+    releaseLoan: (loan, delayMs) => write(() => releaseLoan(loan, delayMs)),
+    renewLoan: (loan, holdMs) => write(() => renewLoan(loan, holdMs)),
     endOfTupleEvents: () => database.run(endOfTupleEvents, CLIENT_WRITE),
     readTupleEvents: (pattern, after) => database.run(() => readTupleEvents(pattern, after), CLIENT_READ),
   };
