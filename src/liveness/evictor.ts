@@ -40,6 +40,7 @@ export class Evictor {
     this.#loop = new WakeableLoop(deps.clock);
     this.#evidence = {
       suspicion: (id) => deps.gossip()?.suspicion(id) ?? { refused: false },
+      isCutOff: (id) => deps.gossip()?.isCutOff(id) ?? false,
       hasEnded: (lease) => deps.processes.hasEnded(lease),
     };
   }
@@ -48,6 +49,12 @@ export class Evictor {
   alert(): void {
     this.#alertUntil = this.#deps.clock.now() + ALERT.forMs;
     this.#loop.wake();
+  }
+
+  /** Call when a peer says that its heartbeats have become quick. */
+  quicken(): void {
+    const { policy } = this.#deps;
+    if (policy.quickReadEveryMs < policy.readEveryMs) this.#loop.wake();
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -68,12 +75,14 @@ export class Evictor {
 
   async #round(): Promise<void> {
     const { store, clock, policy, self, gossip, renewGossip } = this.#deps;
+    const askedAt = clock.now();
     const reading = await store.readLeases().catch((error) => {
       this.seesHealthyPeer = false;
       throw error;
     });
     this.seesHealthyPeer = reading.leases.some(({ id, evicted, isHealthy }) => id !== self && !evicted && isHealthy);
-    policy.read(reading, clock.now());
+    policy.read(reading, askedAt, clock.now());
+    this.#loop.wakeIn(askedAt + policy.readEveryMs - clock.now());
     gossip()?.updatePeers(reading);
     const { evict, nextAt } = policy.decide(clock.now(), this.#evidence);
     const evicted = reading.leases.filter((lease) => lease.evicted !== null && lease.id !== self).map(({ id }) => id);

@@ -3,11 +3,12 @@ import { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import type { Logger } from "../base/logger.js";
 import { randomText } from "../base/random.js";
+import { WakeableLoop } from "../base/wakeable-loop.js";
 import type { ClusterPort } from "../cluster/thread-bridge/types.js";
 import { StoreCalls } from "../store/retrying/calls.js";
 import { type LeaseReading, type NodeProblem, RECENT_BEAT_MS } from "../store/contract.js";
 import type { Hint } from "../store/hints.js";
-import { HEARTBEAT_MS, EvictionPolicy } from "./eviction-policy.js";
+import { EvictionPolicy, HEARTBEAT_MS, QUICK_HEARTBEAT_MS } from "./eviction-policy.js";
 import type { EventLoopWatchdog } from "./event-loop-watchdog.js";
 import { Evictor } from "./evictor.js";
 import { FleetGossip } from "./gossip/fleet-gossip.js";
@@ -22,10 +23,13 @@ export interface LeaseKeeperDependencies extends HeartbeatEnvironment {
   readonly port: ClusterPort;
   readonly logger: Logger;
   readonly problems: () => readonly NodeProblem[];
+  readonly areHeartbeatsQuick: () => boolean;
 }
 
 export const GAVE_UP = "The event loop was blocked past its deadline, so this node gave up its tasks.";
 
+/** A node tells its peers that it is cut off when a heartbeat has failed, or has had no answer for this long. */
+const UNANSWERED_MS = 1000;
 const LEAVE_TRIES = 5;
 const LEAVE_RETRY_MS = 20;
 
@@ -35,6 +39,7 @@ export class LeaseKeeper {
   readonly #deps: LeaseKeeperDependencies;
   readonly #policy: EvictionPolicy;
   readonly #ended = new AbortController();
+  readonly #heartbeats: WakeableLoop;
   #gossip: FleetGossip | undefined;
   #mayHaveJoined = false;
   /** Set once the lease is given up, with the task that blocked the event loop if that is known. */
@@ -44,6 +49,12 @@ export class LeaseKeeper {
     this.#id = `node-${randomText(deps.random, 10)}`;
     this.#deps = deps;
     this.#policy = new EvictionPolicy(this.#id);
+    this.#heartbeats = new WakeableLoop(deps.clock);
+  }
+
+  /** Peers learn that heartbeats have become quick only from the next one, so this sends it without waiting. */
+  sendHeartbeatNow(): void {
+    this.#heartbeats.wake();
   }
 
   broadcast(hints: readonly Hint[]): void {
@@ -143,30 +154,38 @@ export class LeaseKeeper {
     });
   }
 
-  /** Sends one heartbeat a second, even after a failure. Backing off would let the lease expire. */
-  async #sendHeartbeats(signal: AbortSignal, evictor: Evictor): Promise<void> {
-    const { store, clock, post } = this.#deps;
-    while (!signal.aborted) {
+  /** Keeps to its interval even after a failure. Backing off would let the lease expire. */
+  #sendHeartbeats(signal: AbortSignal, evictor: Evictor): Promise<void> {
+    const { store, clock, config, post, problems, areHeartbeatsQuick } = this.#deps;
+    let storedIntervalMs = HEARTBEAT_MS;
+    return this.#heartbeats.run(signal, async () => {
       const sentAt = clock.now();
-      const heartbeat = { address: this.#gossip?.address, problems: this.#deps.problems() };
+      const nextInMs = areHeartbeatsQuick() ? QUICK_HEARTBEAT_MS : HEARTBEAT_MS;
+      this.#heartbeats.wakeIn(nextInMs);
+      const { hasDirectStore } = config;
+      const heartbeat = { address: this.#gossip?.address, problems: problems(), nextInMs, hasDirectStore };
+      const cancelTimer = clock.after(UNANSWERED_MS, () => {
+        // A timer that is very late shows that this process was paused, which says nothing about the store.
+        const wasPaused = clock.now() - sentAt > 2 * UNANSWERED_MS;
+        if (!signal.aborted && !wasPaused) this.#gossip?.publishState({ isCutOff: true });
+      });
       const isHeld = await this.#reportingErrors(store.heartbeat(this.#id, heartbeat)).catch(() => undefined);
-      if (isHeld === false || signal.aborted) return;
-      if (isHeld) {
-        this.#policy.heartbeatCommitted(clock.now());
-        this.#gossip?.publishState();
-        post({
-          type: "heartbeat",
-          id: this.#id,
-          sentAt,
-          tookMs: clock.now() - sentAt,
-          gossip: this.#gossip?.stats(),
-          hasHealthyPeer: evictor.seesHealthyPeer,
-        });
-      } else {
-        this.#policy.heartbeatFailed();
-      }
-      await sleep(clock, sentAt + HEARTBEAT_MS - clock.now(), signal).catch(ignore);
-    }
+      cancelTimer();
+      if (isHeld === false || signal.aborted) return this.#ended.abort();
+      this.#gossip?.publishState({ isCutOff: !isHeld });
+      if (!isHeld) return this.#policy.heartbeatFailed();
+      this.#policy.heartbeatCommitted(clock.now());
+      if (nextInMs < storedIntervalMs) this.#gossip?.announceQuickHeartbeats();
+      storedIntervalMs = nextInMs;
+      post({
+        type: "heartbeat",
+        id: this.#id,
+        sentAt,
+        tookMs: clock.now() - sentAt,
+        gossip: this.#gossip?.stats(),
+        hasHealthyPeer: evictor.seesHealthyPeer,
+      });
+    });
   }
 
   #reportingErrors<Result>(call: Promise<Result>): Promise<Result> {

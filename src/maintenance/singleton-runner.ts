@@ -20,8 +20,8 @@ import type { RunLog } from "../definitions/run.js";
 import type { Scheduler } from "./scheduler.js";
 
 /**
- * How long a singleton may run after its node's last committed heartbeat. It must be less than the 3.5 s for which a
- * peer watches a lease before evicting a silent node.
+ * How long a singleton may run after its node's last committed heartbeat. It must be more than the 1 s between an idle
+ * node's heartbeats, and less than the 2.75 s after which a peer may evict a node on a guess. See `EVICT_AFTER_MS`.
  */
 export const SINGLETON_GRACE_MS = 2500;
 const LEADER_HEAD_START_MS = 150;

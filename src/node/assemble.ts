@@ -72,11 +72,13 @@ export function assemble(
     serves: served.map(({ name, version, limits, slots }) => ({ name, version, limits, slots })),
     slots,
     maxConnections: toStoreOptions(options.store).maxConnections,
+    hasDirectStore: options.directStore !== undefined,
     gossip,
     watchdogMemory: watchdog.memory,
   });
   const hasAccess = (): boolean => failures.hasAccess;
-  const heartbeat = new HeartbeatHandle({ child, access, lease, events, logger, hasAccess });
+  const holdsTasks = (): boolean => worker.slots.held > 0;
+  const heartbeat = new HeartbeatHandle({ child, access, lease, events, logger, hasAccess, holdsTasks });
   const isLeaderOrAlone = (): boolean => heartbeat.isLeaderOrAlone;
 
   const maintenance = new Maintenance({
@@ -110,6 +112,7 @@ export function assemble(
     tracesErrors,
     testHooks,
   });
+  worker.slots.observe({ started: () => heartbeat.taskStarted() });
 
   const activity = testHooks ? undefined : new ActivityRecorder({ access, events, writer: tag, isReadOnly });
   if (activity) worker.slots.observe(activity);

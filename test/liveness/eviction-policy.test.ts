@@ -1,7 +1,13 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { EvictionPolicy } from "../../src/liveness/eviction-policy.js";
+import {
+  EVICT_AFTER_MS,
+  EvictionPolicy,
+  HEARTBEAT_MS,
+  QUICK_HEARTBEAT_MS,
+} from "../../src/liveness/eviction-policy.js";
 import { EventLoopWatchdog } from "../../src/liveness/event-loop-watchdog.js";
+import { SINGLETON_GRACE_MS } from "../../src/maintenance/singleton-runner.js";
 
 const STEP_MS = 50;
 const never = () => false;
@@ -12,10 +18,13 @@ function firstEviction({
   ownBeat = () => "commits",
   suspicion = () => ({ refused: false }),
   hasEnded = never,
+  isCutOff = never,
+  heartbeatMs = () => 1000,
   presence = () => ({}),
 }: Record<string, (now: number) => never>) {
   const policy = new EvictionPolicy("me");
   let beat = 0;
+  let readAt = 0;
   for (let now = 0; now <= 60_000; now += STEP_MS) {
     if (peerBeats(now)) beat++;
     const own: string = ownBeat(now);
@@ -23,11 +32,19 @@ function firstEviction({
     if (now % 1000 === 0) {
       if (own === "commits") policy.heartbeatCommitted(now);
       else policy.heartbeatFailed();
+    }
+    if (now % 1000 === 0 || now >= readAt) {
       const { connected = null, observerSession = null } = presence(now) as Record<string, never>;
       const lease = { id: "peer", beat, evicted: null, pid: 1, machine: null, born: null, address: null, connected };
-      policy.read({ leases: [lease, { ...lease, id: "me" }], observerSession }, now);
+      const leases = ["peer", "me"].map((id) => ({ ...lease, id, heartbeatMs: heartbeatMs(now) }));
+      policy.read({ leases, observerSession }, now, now);
+      readAt = now + policy.readEveryMs;
     }
-    const [eviction] = policy.decide(now, { suspicion: () => suspicion(now), hasEnded: () => hasEnded(now) }).evict;
+    const [eviction] = policy.decide(now, {
+      suspicion: () => suspicion(now),
+      hasEnded: () => hasEnded(now),
+      isCutOff: () => isCutOff(now),
+    }).evict;
     // The store refuses the eviction if the counter has moved.
     if (eviction?.beat === beat) return `${eviction.grounds} at ${now}`;
   }
@@ -41,9 +58,33 @@ test("with no other evidence, a counter must be unchanged for 10 s from our firs
   expect(firstEviction({ peerBeats: beatsUntil(5000) })).toBe("expired at 15000");
 });
 
-test("a peer that gossip finds silent is evicted 3.5 s after the later of that reading and the first missed keep-alive", () => {
+test("an idle peer that gossip finds silent is evicted 3.5 s after that reading, and never before it is found silent", () => {
   expect(firstEviction({ peerBeats: beatsUntil(5000), suspicion: silentFrom(4750) })).toBe("silent at 8500");
-  expect(firstEviction({ peerBeats: beatsUntil(5000), suspicion: silentFrom(5750) })).toBe("silent at 9250");
+  expect(firstEviction({ peerBeats: beatsUntil(5000), suspicion: silentFrom(5750) })).toBe("silent at 8500");
+  expect(firstEviction({ peerBeats: beatsUntil(5000), suspicion: silentFrom(9250) })).toBe("silent at 9250");
+});
+
+const busyUntil = (endMs) => ({ heartbeatMs: () => 250, peerBeats: (now) => now % 250 === 50 && now < endMs });
+
+test("a peer that holds tasks is read more often, and evicted as silent after 2.75 s", () => {
+  expect(firstEviction({ ...busyUntil(5100), suspicion: silentFrom(6500) })).toBe("silent at 8000");
+});
+
+test("the lease of a peer that says it is cut off from the store expires early, but outlasts one dead connection", () => {
+  expect(firstEviction({ ...busyUntil(5000), isCutOff: (now) => now >= 7000 })).toBe("expired at 9500");
+  expect(firstEviction({ peerBeats: beatsUntil(5000), isCutOff: (now) => now >= 7000 })).toBe("expired at 10250");
+});
+
+test("a peer that has had no heartbeat since an outage that we shared gets longer to recover", () => {
+  const outage = { ...busyUntil(5000), ownBeat: (now) => (now >= 5000 && now < 9000 ? "fails" : "commits") };
+  expect(firstEviction({ ...outage, isCutOff: (now) => now >= 6000 })).toBe("expired at 19000");
+  expect(firstEviction({ ...outage, suspicion: silentFrom(0) })).toBe("silent at 14500");
+  expect(firstEviction({ ...outage, ...busyUntil(12_000), suspicion: silentFrom(0) })).toBe("silent at 14750");
+});
+
+test("a singleton outlasts the gap between heartbeats, and is told to stop before its node can be evicted on a guess", () => {
+  expect(SINGLETON_GRACE_MS).toBeGreaterThan(HEARTBEAT_MS);
+  expect(SINGLETON_GRACE_MS).toBeLessThan(EVICT_AFTER_MS.silent - HEARTBEAT_MS + QUICK_HEARTBEAT_MS);
 });
 
 test("a refused connection alone is treated like silence", () => {
@@ -95,12 +136,18 @@ test("with gossip blocked, neither a pause of 2.2 s nor a shared stall of any le
       instant(20_000),
       instant(30_000),
       fc.constantFrom("commits", "fails", "paused"),
-      (phase, from, length, own) => {
+      fc.constantFrom(250, 1000),
+      (phase, from, length, own, intervalMs) => {
         const stalls = (now) => now >= from && now < from + (own === "commits" ? Math.min(length, 2200) : length);
-        let dueAt = phase;
-        const peerBeats = (now) => now >= dueAt && !stalls(now) && (dueAt = now + 1000) > 0;
+        let dueAt = phase % intervalMs;
+        const peerBeats = (now) => now >= dueAt && !stalls(now) && (dueAt = now + intervalMs) > 0;
         expect(
-          firstEviction({ peerBeats, ownBeat: (now) => (stalls(now) ? own : "commits"), suspicion: silentFrom(0) }),
+          firstEviction({
+            peerBeats,
+            ownBeat: (now) => (stalls(now) ? own : "commits"),
+            suspicion: silentFrom(0),
+            heartbeatMs: () => intervalMs,
+          }),
         ).toBe("none");
       },
     ),

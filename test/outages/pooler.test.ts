@@ -4,6 +4,7 @@ import { singleton, task } from "watchbill";
 import { aborted, connectClient, gate, startNode } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
 import { newStore, postgresUrl } from "../support/stores.js";
+import { startWorker } from "../support/workers.js";
 import { startPayments } from "./payments.js";
 import { pgbouncerPath, startPgBouncer } from "./pgbouncer.mjs";
 import { refusalOf } from "./refusal.js";
@@ -75,6 +76,22 @@ describe.skipIf(!canRun).concurrent("through PgBouncer in transaction mode", () 
     const listening = `select n.id from pg_stat_activity a join watchbill.nodes n on n.tag = a.application_name
       where a.query like 'listen %'`;
     await expect.poll(() => store.query(listening)).toEqual([{ id: direct.id }]);
+  });
+
+  test("with directStore, a killed node on another machine is seen to be gone, though the pooler keeps its name", async (context) => {
+    const { expect, onTestFinished } = context;
+    const store = await pooledStore(onTestFinished);
+    const holder = await startWorker(store, onTestFinished, { directStore: store.direct });
+    await store.query("update watchbill.nodes set machine = 'another'");
+    // A connection with the node's name, which stands for one that the pooler has not yet lent to anyone else.
+    const [{ tag }] = await store.query("select tag from watchbill.nodes");
+    const leftOver = new pg.Client({ connectionString: store.direct, application_name: tag });
+    await leftOver.connect();
+    onTestFinished(() => leftOver.end());
+    const standby = await startWorker(store, onTestFinished, { directStore: store.direct });
+    await standby.until(`${holder.id} alive`);
+    holder.kill();
+    expect(await standby.until("takeover")).toMatchObject({ node: holder.id, grounds: "gone" });
   });
 
   test("a role or a database that does not exist is refused, not waited for", async ({ expect }) => {

@@ -1,7 +1,7 @@
 import { randomText } from "../../base/random.js";
 import { VERSION } from "../../base/version.js";
 import type { ClusterHost, FailureEvidence } from "../../cluster/member/types.js";
-import type { ClusterStats } from "../../cluster/types.js";
+import type { ClusterStats, Member } from "../../cluster/types.js";
 import { hostCluster } from "../../cluster/member/host.js";
 import { serveCluster } from "../../cluster/thread-bridge/serve.js";
 import type { LeaseReading } from "../../store/contract.js";
@@ -17,6 +17,7 @@ import type { FromHeartbeatThread, GossipOptions, HeartbeatConfig } from "../hea
 const SECRET_LETTERS = 52;
 const NAME_BYTES = 500;
 const HINT_TOPIC = "watchbill:hints";
+const QUICK_TOPIC = "watchbill:quick";
 const HINTS_PER_BROADCAST = 40;
 /** The published event-loop delay is rounded to this, or noise would keep an idle node's state changing. */
 const DELAY_STEP_MS = 5;
@@ -35,18 +36,21 @@ export class FleetGossip {
   readonly #directory: PeerDirectory;
   readonly #deps: FleetGossipDependencies;
   readonly #tasks: string[];
+  /** The members that say that they cannot reach the store. */
+  readonly #cutOff = new Set<string>();
   #published = "";
 
   static async join(
     deps: FleetGossipDependencies,
     name: string,
     options: GossipOptions,
-    evictor: { alert(): void },
+    evictor: { alert(): void; quicken(): void },
   ): Promise<FleetGossip> {
     // Outside the simulator, `random` draws on the system's secure source.
     const key = await deps.store.shareGossipKey(randomText(deps.random, SECRET_LETTERS));
     const host = await hostCluster({ size: "open", ...options, name, secret: key.key }, deps);
     host.on("evidence", () => evictor.alert());
+    host.subscribe(QUICK_TOPIC, (_, { from }) => from !== name && evictor.quicken());
     return new FleetGossip(host, new PeerDirectory(deps.store, key), deps);
   }
 
@@ -58,10 +62,17 @@ export class FleetGossip {
     this.#tasks = deps.config.serves
       .map(({ name }) => name)
       .filter((name) => (bytes += Buffer.byteLength(JSON.stringify(name)) + 1) < NAME_BYTES);
-    this.publishState();
+    this.publishState({ isCutOff: false });
     host.subscribe<Hint[]>(HINT_TOPIC, (hints, { from }) => from !== host.name && deps.post({ type: "hints", hints }), {
       onGap: () => deps.post({ type: "hints", hints: [{ kind: "changed" }] }),
     });
+    const noteCutOff = ({ name, status, state }: Member): void => {
+      const isLive = status === "alive" || status === "suspect";
+      if (isLive && (state[STATE_KEY] as NodeState | undefined)?.isCutOff) this.#cutOff.add(name);
+      else this.#cutOff.delete(name);
+    };
+    host.on("state", noteCutOff);
+    host.on("member", noteCutOff);
     serveCluster(host, deps.port);
   }
 
@@ -81,6 +92,10 @@ export class FleetGossip {
     return this.#host.evidence(id);
   }
 
+  isCutOff(id: string): boolean {
+    return this.#cutOff.has(id);
+  }
+
   stats(): ClusterStats {
     return this.#host.stats();
   }
@@ -91,7 +106,12 @@ export class FleetGossip {
     }
   }
 
-  publishState(): void {
+  /** Has peers read the leases now, and so learn up to a second sooner that this node's heartbeats are quick. */
+  announceQuickHeartbeats(): void {
+    this.#host.broadcast(QUICK_TOPIC, null);
+  }
+
+  publishState({ isCutOff }: { isCutOff: boolean }): void {
     const { watchdog, config } = this.#deps;
     const { running, loopDelayMs } = watchdog.load;
     const delayMs = Math.floor(loopDelayMs / DELAY_STEP_MS) * DELAY_STEP_MS;
@@ -101,9 +121,11 @@ export class FleetGossip {
       running,
       slots: config.slots,
       loopDelayMs: delayMs,
+      ...(isCutOff && { isCutOff }),
     };
-    if (this.#published === `${running} ${delayMs}`) return;
-    this.#published = `${running} ${delayMs}`;
+    const summary = `${running} ${delayMs} ${isCutOff}`;
+    if (this.#published === summary) return;
+    this.#published = summary;
     this.#host.set(STATE_KEY, state);
   }
 

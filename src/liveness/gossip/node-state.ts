@@ -8,4 +8,6 @@ export interface NodeState {
   readonly running: number;
   readonly slots: number;
   readonly loopDelayMs: number;
+  /** Present while its heartbeats fail or go unanswered. */
+  readonly isCutOff?: true;
 }

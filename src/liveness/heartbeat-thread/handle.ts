@@ -13,6 +13,7 @@ import { type Supervisor, supervisor } from "../../supervision/supervisor/superv
 import type { FunctionChild, ThreadChild } from "../../supervision/types.js";
 import type { ErrorData } from "../../definitions/error-data.js";
 import type { LeaseState } from "../lease-state.js";
+import { QuickHeartbeats } from "../quick-heartbeats.js";
 import type { NodeEvents } from "../../definitions/events.js";
 import { HintOutbox } from "../gossip/hint-outbox.js";
 import { type FromHeartbeatThread, restoreError, type ToHeartbeatThread } from "./messages.js";
@@ -27,6 +28,7 @@ export interface HeartbeatHandleDependencies {
   readonly logger: Logger;
   /** While false, a new lease is not used for tasks or singletons. */
   readonly hasAccess: () => boolean;
+  readonly holdsTasks: () => boolean;
 }
 
 const LEAVE_MS = 3000;
@@ -48,6 +50,7 @@ export class HeartbeatHandle {
   readonly #deps: HeartbeatHandleDependencies;
   readonly #supervisor: Supervisor;
   readonly #outbox: HintOutbox;
+  readonly #quick: QuickHeartbeats;
   readonly #started = deferred();
   #onClusterMessage: ((message: unknown) => void) | undefined;
   #isStopping = false;
@@ -69,6 +72,7 @@ export class HeartbeatHandle {
       random,
     });
     this.#outbox = new HintOutbox(clock, (hints) => this.#send({ type: "hints", hints }));
+    this.#quick = new QuickHeartbeats(clock, deps.holdsTasks, (areQuick) => this.#send({ type: "pace", areQuick }));
     this.cluster = remoteCluster(
       {
         post: (message) => this.#send({ type: "cluster", message }),
@@ -89,6 +93,7 @@ export class HeartbeatHandle {
     this.#supervisor.on("abandoned", ignore);
     this.#supervisor.on("exit", ({ error }) => {
       this.cluster.detach();
+      this.#quick.reset();
       if (this.#isStopping) return;
       this.#started.reject(error);
       lease.lose();
@@ -122,7 +127,12 @@ export class HeartbeatHandle {
     await this.cluster.stepDown();
     this.#outbox.flush();
     this.#isStopping = true;
+    this.#quick.reset();
     await this.#supervisor.stop();
+  }
+
+  taskStarted(): void {
+    this.#quick.taskStarted();
   }
 
   /** Sends `problems` to the store with each heartbeat, where peers and `watchbill doctor` see them. */
@@ -193,6 +203,7 @@ export class HeartbeatHandle {
     const { lease, events, logger, hasAccess } = this.#deps;
     const hasJoined = lease.owner !== id && id !== this.#releasedId && hasAccess();
     this.heartbeats++;
+    this.#quick.heartbeatCommitted();
     this.#hasHealthyPeer = hasHealthyPeer;
     this.heartbeatMs = tookMs;
     this.gossip = gossip;

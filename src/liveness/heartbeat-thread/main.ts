@@ -25,6 +25,7 @@ export async function runHeartbeatThread(
   let mainThread: ReturnType<EventLoopWatchdog["check"]> = "responsive";
   let keeper: LeaseKeeper | undefined;
   let problems: readonly NodeProblem[] = [];
+  let areHeartbeatsQuick = false;
 
   const post = (message: FromHeartbeatThread): void => {
     // Hints would pile up while the main thread is blocked, and it polls the store anyway when it resumes.
@@ -44,6 +45,10 @@ export async function runHeartbeatThread(
     if (message.type === "hints") keeper?.broadcast(message.hints);
     else if (message.type === "problems") problems = message.problems;
     else if (message.type === "leave") keeper?.leave(message.id);
+    else if (message.type === "pace") {
+      areHeartbeatsQuick = message.areQuick;
+      if (areHeartbeatsQuick) keeper?.sendHeartbeatNow();
+    }
   });
   const stopForwarding = store.hints.on((hint) => {
     post({ type: "hints", hints: [hint] });
@@ -69,6 +74,7 @@ export async function runHeartbeatThread(
       port,
       logger,
       problems: () => problems,
+      areHeartbeatsQuick: () => areHeartbeatsQuick,
     });
     await keeper.run(signal);
   };

@@ -18,6 +18,7 @@ export interface HeartbeatConfig {
   readonly serves: readonly Served[];
   readonly slots: number;
   readonly maxConnections: number | undefined;
+  readonly hasDirectStore: boolean;
   readonly gossip: GossipOptions | false;
   readonly watchdogMemory: SharedArrayBuffer;
 }
@@ -50,6 +51,7 @@ export type ToHeartbeatThread =
   | Extract<FromHeartbeatThread, { type: "hints" | "cluster" }>
   /** For the heartbeats to publish. */
   | { readonly type: "problems"; readonly problems: readonly NodeProblem[] }
+  | { readonly type: "pace"; readonly areQuick: boolean }
   /** Gives up the lease `id`, which releases its tasks, and joins again. */
   | { readonly type: "leave"; readonly id: string };
 

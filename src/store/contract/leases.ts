@@ -72,6 +72,8 @@ export interface Served {
 
 export interface Lease extends Pick<NewLease, "id" | "pid" | "machine" | "born" | "address"> {
   readonly beat: number;
+  /** How soon after its last heartbeat the node meant to send the next. */
+  readonly heartbeatMs: number;
   readonly evicted: Grounds | null;
   /** Whether PostgreSQL has a connection from it. Null where that cannot be known. */
   readonly connected: boolean | null;
@@ -99,6 +101,10 @@ export interface Heartbeat {
   /** The gossip address, which changes when the gossip key does. */
   readonly address?: string | undefined;
   readonly problems?: readonly NodeProblem[];
+  /** How soon the node will send its next heartbeat. Default: as it last said. */
+  readonly nextInMs?: number;
+  /** Whether the node's other connections may go through a pooler, which this heartbeat bypasses. */
+  readonly hasDirectStore?: boolean;
 }
 
 export const RECENT_BEAT_MS = 3000;

@@ -36,9 +36,12 @@ export function holdsLease(owner: string): Query {
 }
 
 /** False once the node has been evicted. */
-export function* heartbeat(file: FileId, id: string, { address, problems = [] }: Heartbeat = {}): Operation<boolean> {
+export function* heartbeat(file: FileId, id: string, report: Heartbeat = {}): Operation<boolean> {
+  const { address, problems = [], nextInMs, hasDirectStore } = report;
+  const backend = byDialect({ sqlite: q`null`, postgres: hasDirectStore ? q`pg_backend_pid()` : q`null` });
   const [raised] = yield* atomically([
     q`update watchbill.nodes set heartbeat = heartbeat + 1, heartbeat_at = ${NOW}, instance = ${instanceOf(file)},
+        heartbeat_ms = coalesce(${nextInMs}, heartbeat_ms), direct_backend = ${backend},
         address = coalesce(${address}, address), problems = ${problems.length > 0 ? JSON.stringify(problems) : null}
       where id = ${id} and evicted is null returning id`,
   ]);
@@ -51,16 +54,28 @@ interface LeaseRow extends Omit<Lease, "connected" | "beatsHere" | "isHealthy">,
   readonly isHealthy: number;
 }
 
+/**
+ * Whether PostgreSQL has a connection from the lease's node. A pooler's own connections outlive the node that last used
+ * them, and keep its name. So of a node with `directStore`, only those for heartbeats and LISTEN count.
+ */
+const IS_CONNECTED = q`
+  case
+    when pooled = 1 then null
+    when direct_backend is null then tag ${isIn(q`select application_name from pg_stat_get_activity(null)`)}
+    else direct_backend ${isIn(q`select pid from pg_stat_get_activity(null)`)}
+      or tag ${isIn(q`select application_name from pg_stat_get_activity(null) where query like 'listen %'`)}
+  end`;
+
 export function* readLeases(file: FileId): Operation<LeaseReading> {
   const presence = byDialect({
-    sqlite: q`null as connected, null as observerSession`,
+    sqlite: q`null as connected, null as observer_session`,
     postgres: q`
-      case when pooled = 0 then tag ${isIn(q`select application_name from pg_stat_get_activity(null)`)} end as connected,
-      pg_backend_pid() || ' ' || pg_postmaster_start_time() as observerSession`,
+      ${IS_CONNECTED} as connected, pg_backend_pid() || ' ' || pg_postmaster_start_time() as observer_session`,
   });
   const [rows] = yield* atomically([
     q<LeaseRow>`
-      select id, heartbeat as beat, evicted, pid, machine, born, address, coalesce(instance = ${instanceOf(file)}, false) as beats_here,
+      select id, heartbeat as beat, heartbeat_ms, evicted, pid, machine, born, address,
+        coalesce(instance = ${instanceOf(file)}, false) as beats_here,
         heartbeat > 0 and problems is null and heartbeat_at > ${NOW} - ${RECENT_BEAT_MS} as is_healthy,
         ${instanceOf(file)} as instance, ${presence}
       from watchbill.nodes`,

@@ -7,7 +7,7 @@ import type { World } from "../world.js";
  * The shortest silence that justifies each kind of eviction, less clock drift. These are deliberately not imported, so
  * that the checker notices a change to the code.
  */
-const MIN_SILENCE_MS = { silent: 3450, expired: 9900 } as const;
+const MIN_SILENCE_MS = { silent: 2710, cutOff: 4440, expired: 9900 } as const;
 /** The pause that a node is promised to survive. */
 export const HARMLESS_PAUSE_MS = 2000;
 /** The first heartbeat after a fault may take this long. */
@@ -111,14 +111,16 @@ export class LeaseRules {
     const evictor = this.#leases.get(evictedBy ?? "");
     if (!evictor) return "by a node that had not joined";
     const watchedMs = this.#world.clock.now() - Math.max(beatAt, evictor.joinedAt);
-    if (watchedMs < MIN_SILENCE_MS[grounds])
+    const met = this.#disruptions.filter(
+      ({ affected }) => affected.includes(process) || affected.includes(process.machine),
+    );
+    // A lease expires early if its node says that a heartbeat got no answer. One pause, however long, cannot lead to that.
+    const mayHaveSaidCutOff = met.length > 1 || met.some(({ kind }) => kind === "cut off" || kind === "shared outage");
+    if (watchedMs < MIN_SILENCE_MS[grounds === "expired" && mayHaveSaidCutOff ? "cutOff" : grounds])
       return `by a node that can have seen it silent for only ${Math.round(watchedMs)} ms`;
     // Until its first heartbeat a node is still joining, and has no tasks to lose.
     if (beat === 0) return undefined;
-    const disruptions = this.#disruptions.filter(
-      ({ affected, untilMs }) =>
-        untilMs >= beatAt && (affected.includes(process) || affected.includes(process.machine)),
-    );
+    const disruptions = met.filter(({ untilMs }) => untilMs >= beatAt);
     // A node that started during a pause of all others has not shared it, and has seen a long silence.
     const isUnshared = ({ kind, affected }: Disruption): boolean =>
       kind === "shared pause" && !affected.includes(evictor.process);

@@ -5,6 +5,10 @@ export function leases(ddl: Ddl): string[] {
     // A node of format 1 that is still running can then no longer renew its lease, and its tasks are taken over.
     "alter table watchbill.nodes rename column beat to heartbeat",
     "alter table watchbill.nodes rename column beat_at to heartbeat_at",
+    // How soon after its last heartbeat the node meant to send the next.
+    "alter table watchbill.nodes add column heartbeat_ms integer not null default 1000",
+    // The PostgreSQL backend that took the last heartbeat, for a node with `directStore`. See leases/leases.ts.
+    "alter table watchbill.nodes add column direct_backend integer",
     // The database instance on which the lease last had a heartbeat. See leases/identity.ts.
     "alter table watchbill.nodes add column instance text",
     // What keeps failing on the node, as JSON, for its peers and for `watchbill doctor`. Null if nothing does.
