@@ -119,7 +119,14 @@ function claimStore({ database, runner, clock }: Parts, bounds: ScanBounds): Cla
   return {
     poll: (request) => database.run(() => poll(request, bounds, clock), ENGINE_READ),
     readPriorities: (requests) => database.run(() => readPriorities(requests, bounds), ENGINE_READ),
-    claim: (request) => database.run(() => claim(request, bounds), ENGINE_WRITE).then(withSteps),
+    async claim(request) {
+      const claimed = await database.run(() => claim(request, bounds), ENGINE_WRITE);
+      const loaded = await withSteps(claimed);
+      // The suspect comes first, and may have been left out.
+      return claimed.foundSuspect
+        ? { ...loaded, foundSuspect: loaded.tasks[0]?.seq === claimed.tasks[0]?.seq }
+        : loaded;
+    },
     claimLimited: (request) =>
       database
         .run(

@@ -6,7 +6,7 @@ import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.j
 import { type Operation, type Query, q } from "../sql/query.js";
 import { enqueueAll } from "./enqueue.js";
 import { enqueueTogether } from "./enqueue-together.js";
-import { CLAIM_COLUMNS, HELD_FENCE, IS_HELD } from "./fence.js";
+import { CLAIM_COLUMNS, claimRow, HELD_FENCE, IS_HELD } from "./fence.js";
 import { addToHistory } from "./history.js";
 
 export const STEP_COLUMNS = q`name, kind, status, value, failures, position, wake_at, fence`;
@@ -189,13 +189,21 @@ const PAGE = { steps: 5000, bytes: 8_000_000 } as const;
 /** SQLite copies every row that passes through a window function into memory, so larger values are looked up afterwards. */
 const SMALL_VALUE_BYTES = 1000;
 
-/** Gives resumed tasks their steps. Call it after the claim has committed: no earlier holder can then add one. */
+/**
+ * Gives resumed tasks their steps. Call it after the claim has committed: no earlier holder can then add one. It leaves out a
+ * task whose claim has ended since. A deletion or a new round may have removed its steps, and its handler would run them again.
+ */
 export function* loadSteps(tasks: readonly ClaimedTask[]): Operation<ClaimedTask[]> {
-  const stepsBySeq = new Map(tasks.filter(({ fence }) => fence > 1).map(({ seq }) => [seq, [] as StoredStep[]]));
+  const resumed = tasks.filter(({ fence }) => fence > 1);
+  const findStale = q<{ task: number }>`
+    select r.task from ${table(resumed.map(claimRow), CLAIM_COLUMNS)} r
+    where (select t.fence from watchbill.tasks t where t.seq = r.task and t.owner = r.holder and t.fence = r.held) is null`;
+  const stale = new Set<number>();
+  const stepsBySeq = new Map(resumed.map(({ seq }) => [seq, [] as StoredStep[]]));
   let remaining = [...stepsBySeq.keys()].sort((a, b) => a - b);
   let after = { task: 0, name: "" };
   while (remaining.length > 0) {
-    const rows = yield* q<StoredStep & { task: number; candidates: number }>`
+    const readPage = q<StoredStep & { task: number; candidates: number }>`
       select task, name, kind, status, failures, position, wake_at, fence, candidates,
         case when bytes <= ${SMALL_VALUE_BYTES} then small_value
           else (select s.value from watchbill.steps s where s.task = sized.task and s.name = sized.name) end as value
@@ -208,11 +216,16 @@ export function* loadSteps(tasks: readonly ClaimedTask[]): Operation<ClaimedTask
           from watchbill.steps where task ${isIn(remaining)} and (task > ${after.task} or name > ${after.name})
           order by task, name limit ${PAGE.steps}) page) sized
       where coalesce(bytes_before, 0) < ${PAGE.bytes} order by task, name`;
+    // A claim that still holds after the read has held throughout it.
+    const [rows, staleRows] = yield* atomically([readPage, findStale]);
+    for (const { task } of staleRows) stale.add(task);
     for (const row of rows) stepsBySeq.get(row.task)?.push(row);
     const last = rows.at(-1);
     if (!last || (rows.length === last.candidates && rows.length < PAGE.steps)) break;
     after = last;
     remaining = remaining.filter((seq) => seq >= last.task);
   }
-  return tasks.map((task) => ({ ...task, steps: stepsBySeq.get(task.seq) ?? task.steps }));
+  return tasks
+    .filter(({ seq }) => !stale.has(seq))
+    .map((task) => ({ ...task, steps: stepsBySeq.get(task.seq) ?? task.steps }));
 }
