@@ -24,7 +24,7 @@ export const FAULTS = [
     breaks: ["G3"],
     edits: [
       [
-        "store/queue/queue-store.js",
+        "store/queue/attempt-store.js",
         "recordTransaction: (run, record) => database.transaction({",
         `recordTransaction: (run, record) => database.transaction({ ...run, *fenceAndRecord(value) { return value; } })
           .then((value) => database.run(() => recordWrites([record(value)]), ENGINE_WRITE)).then(onlyRow),

@@ -38,9 +38,12 @@ export const OPERATOR_SCENARIOS: Record<string, Scenario> = {
         await users.waitRandomTime();
         const all = [...tasks.kept.values()].map(({ row }) => row);
         const task = users.rng.pick(users.rng.chance(0.7) ? tasks.unfinished : all);
-        if (!task) return;
+        // A late enqueue may make the task anew, and it would not find the tuple that it took before. So a contest is
+        // left alone, and an approval gets a spare ticket.
+        if (!task || task.name === "contest") return;
         tasks.mayBeDeleted.add(task.id);
         if (await users.attempt((client) => client.delete(task.id))) deletions.acknowledged(task);
+        if (task.name === "approve") await users.retryUntilDone((client) => client.space().write(["ticket", task.seq]));
       }),
   },
 };

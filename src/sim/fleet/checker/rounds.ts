@@ -28,7 +28,7 @@ export class RoundRules {
     if (row.name === "loop" && row.state === "done" && row.continuations !== LAST_ROUND)
       trace.fail("G1", `${row.id} is done after round ${row.continuations}.`);
     if (!before || row.round === before.round) return;
-    const kept = this.#steps.beginRound(row.seq).join();
+    const kept = this.#steps.beginRound(row.seq, before.round).join();
     if (row.name === "redo") {
       trace.count("retries from a step");
       if (row.round > 1) trace.fail("G1", `${row.id} was retried from a step twice, for one call.`);

@@ -26,7 +26,8 @@ export class StepRules {
   readonly #recorded = new Map<string, StepRow>();
   /** The finished steps that the present commit has deleted. Only the start of a new round may do that. */
   readonly #forgotten = new Set<StepRow>();
-  /** This map and the next are also keyed by the round. */
+  /** This map and the next two are also keyed by the round. */
+  readonly #ofPastRounds = new Map<string, StepRow>();
   readonly #seen = new Map<string, unknown>();
   readonly #sleepsBegun = new Map<string, number>();
   readonly #stepsByKey = new Map<string, string>();
@@ -50,7 +51,7 @@ export class StepRules {
     const { trace } = this.#world;
     const { seq, round } = this.#tasks.claimOf(run);
     const step = describe(run.id, round, name);
-    const recorded = this.#recorded.get(`${seq} ${name}`);
+    const recorded = this.#ofPastRounds.get(this.#stepKey(run, name)) ?? this.#recorded.get(`${seq} ${name}`);
     // A stale owner cannot know what its successor has recorded, so it may run the step again.
     if (isFinal(recorded) && recorded.fence <= run.fence)
       trace.fail("G2", `The step ${step} ran again after it was recorded.`);
@@ -118,10 +119,11 @@ export class StepRules {
   }
 
   /** A task has begun a new round. Gives the names of the steps that it still has. */
-  beginRound(seq: number): string[] {
+  beginRound(seq: number, pastRound: number): string[] {
     for (const row of this.#forgotten) {
       if (row.task !== seq) continue;
       this.#forgotten.delete(row);
+      this.#ofPastRounds.set(`${seq} ${pastRound} ${row.name}`, row);
       this.#recorded.delete(`${seq} ${row.name}`);
     }
     return [...this.#recorded.values()].filter(({ task }) => task === seq).map(({ name }) => name);
