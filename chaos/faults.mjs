@@ -1,7 +1,7 @@
 import { PEERS, STORE, SUBNET } from "./network.mjs";
 
 // `inflict` gives the function that heals. A fault that strikes alone lasts `seconds`, and is held to its promise:
-// the victim `keeps` its tasks, or they run elsewhere within `movesWithinS`.
+// the victim `keeps` its tasks, or they run elsewhere within `movesWithinS`. One that `isShared` strikes every worker.
 
 const MINUTE_MS = 60_000;
 
@@ -59,6 +59,7 @@ export const PROCESS_FAULTS = [
     name: "PostgreSQL crashed",
     seconds: 4,
     keeps: true,
+    isShared: true,
     async inflict(_, { server }) {
       await server.stop("immediate");
       return () => server.start();

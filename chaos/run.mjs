@@ -15,6 +15,8 @@ const WORKERS = 5;
 /** A storm leaves one worker alone. */
 const STORM_SIZE = WORKERS - 1;
 const STORM_MS = 7000;
+/** After a shared outage, a node is patient with each peer until it has read a new heartbeat of that peer's. */
+const AFTER_OUTAGE_MS = 3000;
 const PATIENCE_MS = 90_000;
 
 /** With an `obstacle` to network faults, everything runs on loopback. Says whether the audit passed. */
@@ -133,6 +135,7 @@ class Run {
     const failure = outcomes.find(({ status }) => status === "rejected");
     if (failure) throw failure.reason;
     const recovered = await this.#untilWhole();
+    if (faults.some(({ isShared }) => isShared)) await this.#sleep(AFTER_OUTAGE_MS);
     this.#observed.faults.push(...outcomes.map(({ value }) => ({ ...value, settled: new Date() })));
     return recovered;
   }
