@@ -4,6 +4,9 @@ import { ignore } from "./ignore.js";
 
 const MAX_ITEMS = 1000;
 const MAX_CHARACTERS = 4_000_000;
+/** A batch waits another turn if the last one added this many items, but no longer than this in all. */
+const MIN_GROWTH = 4;
+const MAX_GROWING_MS = 5;
 
 interface Batch<Item, Result> {
   readonly items: Item[];
@@ -47,11 +50,27 @@ export class Batcher<Item, Result> {
     return batch;
   }
 
+  /**
+   * Waits a turn, so that callers who were waiting for the previous batch can add their next items. Under load it waits for
+   * as long as each turn adds more, because a few more turns cost less than a few more commits.
+   */
+  #untilSettled(items: readonly Item[]): Promise<void> {
+    const giveUpAt = this.#clock.now() + MAX_GROWING_MS;
+    return new Promise((resolve) => {
+      const check = (before: number): void => {
+        const size = items.length;
+        const isGrowing = size - before >= MIN_GROWTH && this.#filling?.items === items && this.#clock.now() < giveUpAt;
+        if (isGrowing) this.#clock.defer(() => check(size));
+        else resolve();
+      };
+      this.#clock.defer(() => check(0));
+    });
+  }
+
   #begin(): Batch<Item, Result> {
     const items: Item[] = [];
     const results = this.#last
-      // Wait a turn, so that callers who were waiting for the previous batch can add their next items.
-      .then(() => new Promise<void>((resolve) => this.#clock.defer(resolve)))
+      .then(() => this.#untilSettled(items))
       .then(() => {
         const waitMs = this.#filling?.items === items ? this.#gatherMs() : 0;
         return waitMs > 0 ? sleep(this.#clock, waitMs) : undefined;

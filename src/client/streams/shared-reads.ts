@@ -1,5 +1,6 @@
 import { onAbort } from "../../base/abort.js";
 import { Batcher } from "../../base/batcher.js";
+import type { Cancel } from "../../base/clock.js";
 import { type Deferred, deferred } from "../../base/deferred.js";
 import { EarliestTimer } from "../../base/earliest-timer.js";
 import { inEmptyContext } from "../../base/empty-context.js";
@@ -8,6 +9,8 @@ import type { StoreAccess } from "../../store/access.js";
 import type { StreamPage, StreamRequest } from "../../store/contract.js";
 import type { Hint } from "../../store/hints.js";
 
+/** The connection that listens for hints outlasts its last reader by this much, so that the next need not open one. */
+const LINGER_MS = 1000;
 /** Any hint may be lost, so a stream is also polled: after a tenth of the time since it last changed, within these bounds. */
 const POLL = { divisor: 10, leastMs: 10, mostMs: 500 } as const;
 /** After a hint that names no task, every stream is read. Such reads are this many times as far apart as they are long. */
@@ -43,6 +46,7 @@ export class SharedReads {
   readonly #sweepTimer: EarliestTimer;
   #nextSweepAt = 0;
   #lastReadMs = 0;
+  #cancelLinger: Cancel | undefined;
   #listening: AbortController | undefined;
 
   constructor(access: StoreAccess) {
@@ -58,6 +62,7 @@ export class SharedReads {
     const { clock } = this.#access;
     const subscriber: Subscriber = { task, isStale: true, changedAt: clock.now(), pollAt: 0, request: undefined };
     this.#byTask.set(task, (this.#byTask.get(task) ?? new Set()).add(subscriber));
+    this.#cancelLinger?.();
     this.#listening ??= inEmptyContext(() => this.#listen());
     onAbort(signal, () => this.#unsubscribe(subscriber, signal.reason));
     return {
@@ -81,6 +86,10 @@ export class SharedReads {
       listening.signal,
       this.#access.hints.on((hint) => this.#onHint(hint)),
     );
+    onAbort(
+      listening.signal,
+      onAbort(this.#access.stopping, () => this.#stopListening()),
+    );
     this.#access.store.listenUntil(listening.signal);
     return listening;
   }
@@ -94,6 +103,12 @@ export class SharedReads {
     if (this.#byTask.size > 0) return;
     this.#pollTimer.cancel();
     this.#sweepTimer.cancel();
+    if (this.#access.stopping.aborted) this.#stopListening();
+    else this.#cancelLinger = inEmptyContext(() => this.#access.clock.after(LINGER_MS, () => this.#stopListening()));
+  }
+
+  #stopListening(): void {
+    this.#cancelLinger?.();
     this.#listening?.abort();
     this.#listening = undefined;
   }

@@ -1,6 +1,6 @@
 import type { Claim } from "../contract.js";
 import { isIn, isKey } from "../sql/fragments.js";
-import { type Query, q } from "../sql/query.js";
+import { byDialect, type Query, q } from "../sql/query.js";
 
 // Every write by a worker names its claim, and takes effect only if the task's row still shows that claim.
 
@@ -16,7 +16,9 @@ export const HELD_FENCE = q`
   (select t.fence from watchbill.tasks t where t.seq = r.task and t.owner = r.holder and t.fence = r.held for update)`;
 export const IS_HELD = q`${HELD_FENCE} is not null`;
 
-/** Locks tasks in the order of their `seq`. Transactions that lock several tasks all use that order, to avoid deadlocks. */
+/** Locks tasks in the order of their `seq`, so that two transactions which both begin with this cannot deadlock. */
 export function lockTasks(seqs: readonly number[]): Query {
-  return q`select count(*) from (select 1 from watchbill.tasks where seq ${isIn(seqs)} order by seq for update) locked`;
+  return byDialect({
+    postgres: q`select count(*) from (select 1 from watchbill.tasks where seq ${isIn(seqs)} order by seq for update) locked`,
+  });
 }
