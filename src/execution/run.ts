@@ -6,7 +6,7 @@ import { PLACEMENT_OPTIONS } from "../client/requests.js";
 import { joinStep, spawnStep } from "./steps/children.js";
 import { functionStep, idempotencyKey } from "./steps/function.js";
 import { messageResult, receiveStep } from "./steps/message.js";
-import { markAsWait, race } from "./steps/race.js";
+import { race } from "./steps/race.js";
 import { transactionStep, writeStep } from "./steps/sql.js";
 import type { StepExecutor, StepHost } from "./steps/step.js";
 import { nowStep, sleepStep, sleepUntilStep } from "./steps/time.js";
@@ -167,7 +167,9 @@ export class RunView implements Run {
   }
 
   #wait<Value>(...step: Parameters<Journal["perform"]>): Promise<Value> {
-    return markAsWait(this.#attempt.journal.perform(...step)) as Promise<Value>;
+    const promise = this.#attempt.journal.perform(...step);
+    promise.isWait = true;
+    return promise as Promise<Value>;
   }
 }
 

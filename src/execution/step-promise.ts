@@ -14,6 +14,8 @@ type Subscriber =
  * calls `then`. The getter answers `Promise`, so that a combinator passes its own callbacks instead of wrapping us.
  */
 export class StepPromise<Value = unknown> extends Promise<Value> {
+  /** Whether `sleep`, `sleepUntil`, `waitFor`, `receive` or `join` gave it. */
+  isWait = false;
   readonly #combinators: Combinators;
   readonly #onSubscribe: () => void;
   /** The promise whose `then` made this one. */

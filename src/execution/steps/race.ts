@@ -3,21 +3,13 @@ import { decodeStored, encodeValue } from "../../base/values.js";
 import type { Journal } from "../journal.js";
 import { StepPromise } from "../step-promise.js";
 
-/** The promises that `sleep`, `sleepUntil`, `waitFor`, `receive` and `join` have given. */
-const waits = new WeakSet<object>();
-
-export function markAsWait(promise: StepPromise): StepPromise {
-  waits.add(promise);
-  return promise;
-}
-
 const EXPECTED =
   "an object of what `run.sleep`, `sleepUntil`, `waitFor`, `receive` or `join` returned, with no `await` or `then`";
 
 /** `run.race`. The losers need no record: a wait that nothing awaits never ends, and takes nothing. */
 export function race(journal: Journal, name: string, given: Readonly<Record<string, unknown>>): StepPromise {
   const entries = Object.entries(given ?? {});
-  const invalid = entries.find(([, wait]) => !waits.has(wait as object));
+  const invalid = entries.find(([, wait]) => !(wait instanceof StepPromise && wait.isWait));
   if (invalid || entries.length === 0)
     return journal.perform(name, "race", () => {
       throw invalidOption(invalid ? `waits.${invalid[0]}` : "waits", invalid ? invalid[1] : given, EXPECTED);

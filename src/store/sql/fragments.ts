@@ -60,10 +60,13 @@ export function table<Item>(items: readonly Item[], columns: { readonly [Name in
 }
 
 function postgresArray(type: ColumnType, items: readonly unknown[], values: unknown[]): string {
-  if (type === "text") return `${placeholder("postgres", items, values)}::text[]`;
-  const numbers = items.map((item) => (item === null || item === undefined ? "null" : Number(item)));
-  return `${placeholder("postgres", `{${numbers.join(",")}}`, values)}::bigint[]`;
+  const toElement = type === "text" ? quoted : Number;
+  const elements = items.map((item) => (item === null || item === undefined ? "null" : toElement(item as string)));
+  return `${placeholder("postgres", `{${elements.join(",")}}`, values)}::${type === "text" ? "text" : "bigint"}[]`;
 }
+
+/** `pg` would write the array itself, but that was an eighth of all that a drain allocates. */
+const quoted = (text: string): string => `"${/["\\]/.test(text) ? text.replace(/["\\]/g, "\\$&") : text}"`;
 
 const snakeCases = new Map<string, string>();
 
