@@ -6,7 +6,10 @@ import { newStore, onBothStores } from "../support/stores.js";
 onBothStores((kind) => {
   test("large batches that are running leave the node's other slots in use", async () => {
     let calls = 0;
-    const slow = batch("slow", { max: 1000 }, async (_, { signal }) => void (++calls && (await aborted(signal))));
+    const slow = batch("slow", { max: 1000 }, async (_, { signal }) => {
+      calls++;
+      await aborted(signal);
+    });
     const other = task("other", () => {});
     const store = await newStore(kind);
     await connectClient(store).enqueueMany(slow, emptyItems(5000));
