@@ -1,4 +1,4 @@
-// The agent's calls to the outside world. Put your own model's SDK and your own API here.
+// The agent's calls to the outside world. Put your own model's SDK and your own API here. AGENT_API is their address.
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 
