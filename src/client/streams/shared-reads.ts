@@ -9,7 +9,7 @@ import type { StoreAccess } from "../../store/access.js";
 import type { StreamPage, StreamRequest } from "../../store/contract.js";
 import type { Hint } from "../../store/hints.js";
 
-/** The connection that listens for hints outlasts its last reader by this much, so that the next need not open one. */
+/** On PostgreSQL, the connection that listens for hints outlasts its last reader by this much, so that the next need not open one. */
 const LINGER_MS = 1000;
 /** Any hint may be lost, so a stream is also polled: after a tenth of the time since it last changed, within these bounds. */
 const POLL = { divisor: 10, leastMs: 10, mostMs: 500 } as const;
@@ -103,7 +103,7 @@ export class SharedReads {
     if (this.#byTask.size > 0) return;
     this.#pollTimer.cancel();
     this.#sweepTimer.cancel();
-    if (this.#access.stopping.aborted) this.#stopListening();
+    if (this.#access.stopping.aborted || this.#access.store.dialect === "sqlite") this.#stopListening();
     else this.#cancelLinger = inEmptyContext(() => this.#access.clock.after(LINGER_MS, () => this.#stopListening()));
   }
 
