@@ -216,6 +216,10 @@ export async function testNode(options: TestNodeOptions = {}): Promise<TestNode>
     },
     async drain() {
       await time.advance(0);
+      for (let before = -1; before !== running.parts.idleDetector.attempts; await time.advance(0)) {
+        before = running.parts.idleDetector.attempts;
+        running.parts.worker.claimer.flushBatches();
+      }
       await running.stop({ grace: 0 });
       return running.parts.idleDetector.result;
     },

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { batch, RetryAfterError, singleton, task } from "watchbill";
-import { aborted, connectClient, emptyItems, eventually, gate, startNode } from "../support/nodes.js";
+import { aborted, connectClient, emptyItems, eventually, gate, startNode, startTestNode } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {
@@ -71,4 +71,14 @@ test("a drain does not wait for a live peer's task, and a stop ends it", async (
   expect(await (await startNode(store, { tasks })).drain()).toEqual({ done: 0, dead: 0, failed: 0 });
   await busy.stop({ grace: 0 });
   expect(await drained).toMatchObject({ code: "STOPPED" });
+});
+
+test("a test node's drain also runs batches that are not full", async () => {
+  const save = batch("save", { max: 10, wait: "1h" }, () => {});
+  const parent = task("parent", async (_, run) => {
+    for (const round of [1, 2]) await run.join(`join ${round}`, [await run.spawn(`spawn ${round}`, save)]);
+  });
+  const node = await startTestNode({ tasks: [save, parent] });
+  await node.enqueue(parent);
+  expect(await node.drain()).toEqual({ done: 3, dead: 0, failed: 0 });
 });
