@@ -17,10 +17,12 @@ onBothStores((kind) => {
   test.each([
     ["a name", { scope: "task", name: "job" }, { keyed: false, concurrency: 3 }],
     ["a shared limit", { scope: "limit", name: "api" }, { keyed: false, shared: { name: "api", concurrency: 3 } }],
+    ["a key", { scope: "task", name: "job", key: "k" }, { keyed: true, concurrencyPerKey: 3 }],
   ] as const)("a claim that has read the limit of %s does not go by it after `setLimit`", async (_, target, limits) => {
     const { database, store, join } = openStore((await newStore(kind)).location);
     await join("a");
-    await store.enqueueAll({ name: "job", tasks: ["x", "y", "z"].map(newTask) });
+    const key = limits.keyed ? "k" : undefined;
+    await store.enqueueAll({ name: "job", tasks: ["x", "y", "z"].map((id) => ({ ...newTask(id), key })) });
     const run = (operation, options) =>
       database.run(() => interrupted(operation(), setOverride(target, { concurrency: 1 })), options);
     const frozen = { dialect: database.dialect, hasRoundTrips: database.hasRoundTrips, run, sizeOf: () => 1 };

@@ -86,6 +86,8 @@ export interface KeyQueue {
   readonly key: string;
   readonly rank: number;
   readonly openedBy: string;
+  /** What `setLimit` had stored for the key when the queue was read. */
+  readonly override: string | null;
   readonly starts: SlidingWindow;
   readonly pausedUntil: number;
   /** The first waiting tasks, as many as the key's limits would let start. */
@@ -158,7 +160,7 @@ export function toKeyQueues(
     const starts = new SlidingWindow(row.starts, throttle, now);
     const busy = busyOf(concurrency, row.running, row.awaitingRetry);
     const room = pausedUntil > now ? 0 : Math.max(0, Math.min(starts.room, (concurrency ?? Infinity) - busy));
-    const queue = { key, rank, openedBy, starts, pausedUntil };
+    const queue = { key, rank, openedBy, override: row.override, starts, pausedUntil };
     if (limits.batching && room > 0) {
       const { ready, nextAt } = gatherFirst(waiting, limits.batching, now, (task) => mayStart(task, version, lastSeq));
       const isMoreWaiting = waiting.length === share || waiting.length > (ready[0]?.members?.length ?? Infinity);

@@ -10,7 +10,7 @@ import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { type Operation, q, type Query } from "../sql/query.js";
 import { isFree } from "./candidates.js";
 import { type Choice, choose, type Picked } from "./choice.js";
-import { isInKeyQueue, saveKeyQueues } from "./key-queues.js";
+import { isInKeyQueue, type KeyQueue, saveKeyQueues } from "./key-queues.js";
 import { isAsRead, overrideOf } from "./overrides.js";
 import { isPaused } from "./pauses.js";
 import { stampedNow } from "./sliding-window.js";
@@ -58,7 +58,7 @@ const membersOf = (chosen: readonly Picked[], token: string): Member[] =>
 /** Takes the chosen tasks, in their order, or gives undefined and changes nothing. */
 function* commit(
   request: LimitedClaimRequest,
-  { claimedBy, override, now, shared, plain: front }: Snapshot,
+  { claimedBy, override, now, shared, queues, plain: front }: Snapshot,
   { picked, plain, updates, starts }: Choice,
   { token, scan }: { readonly token: string; readonly scan: Scan },
 ): Operation<ClaimedTask[] | undefined> {
@@ -69,7 +69,7 @@ function* commit(
     update watchbill.limit_states set claimed_by = ${token}, turn = turn + ${updates.length},
       starts = ${stampedNow(q`${starts.toStored()}`, now)}
     where name = ${name} and claimed_by = ${claimedBy} and ${holdsLease(owner)} and not ${isPaused(name)}
-      and ${isAsRead(overrideOf("task", name), override)}
+      and ${isAsRead(overrideOf("task", name), override)} and ${hasSameKeyOverrides(name, queues, picked)}
       and ${usesShared ? shared.isUnchanged : q`true`} and ${isStillValid(request, checked)} returning name`;
   // The lease is not checked again. If an eviction in between stopped the taking, the queues would close on waiting tasks.
   const hasWon = q`(select claimed_by from watchbill.limit_states where name = ${name}) = ${token}`;
@@ -128,6 +128,15 @@ function takeMembers(
     batch: q`r.in_batch`,
     sharedLimit: limits.shared?.name,
   });
+}
+
+/** Whether `setLimit` has left the keys of the picked tasks alone since they were read. */
+function hasSameKeyOverrides(name: string, queues: readonly KeyQueue[], picked: readonly Picked[]): Query {
+  const keys = new Set(picked.map(({ key }) => key));
+  const rows = queues.flatMap(({ key, override }) => (keys.has(key) ? { ofKey: key, wasRead: override ?? "" } : []));
+  if (rows.length === 0) return q`true`;
+  const isSame = isAsRead(overrideOf("task", name, q`r.of_key`), q`r.was_read`);
+  return q`not ${hasAny(q`from ${table(rows, { ofKey: "text", wasRead: "text" })} r where not (${isSame})`)}`;
 }
 
 /** Whether the chosen tasks are as they were read, and no earlier task of their keys has become ready. It locks them. */

@@ -19,7 +19,8 @@ export const hasOverride = (name: string | Query, key?: string | Query): Query =
   q`${overrideOf("task", name, key)} is not null`;
 
 /** Whether a claim has read the override that is stored now. Its node may have been frozen since. */
-export const isAsRead = (override: Query, read: string | null): Query => q`coalesce(${override}, '') = ${read ?? ""}`;
+export const isAsRead = (override: Query, read: Query | string | null): Query =>
+  q`coalesce(${override}, '') = ${read ?? ""}`;
 
 /** The limits that hold: each is the override's if it has one, and otherwise the code's. */
 export function allowanceOf(declared: Allowance, override: string | null, isPadded = false): Allowance {
