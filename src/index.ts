@@ -65,7 +65,7 @@ export type { Transaction } from "./definitions/transaction.js";
 
 /**
  * Starts a node: a client that also runs tasks and singletons, and takes over from peers that fail. It rejects with
- * `INVALID_OPTION` for a bad option, and `BUNDLED` if the package was bundled. If the store is only unreachable, it
+ * `INVALID_OPTION` for a bad option, and `BUNDLED` in an ESM bundle that defines no `require`. If the store is only unreachable, it
  * resolves and keeps trying.
  *
  * @example
