@@ -1,6 +1,6 @@
 import { randomNonce, realRandom } from "../../src/base/random.js";
 import { patternKeys } from "../../src/definitions/tuple.js";
-import type { ClaimedTask } from "../../src/store/contract.js";
+import type { ClaimedTask, Limits } from "../../src/store/contract.js";
 import { sql, toWrite } from "../../src/store/statements.js";
 import { newTask, newTuple, type openStore, stepRecord } from "../support/open-store.js";
 import { joining, newTasks, waitingFor } from "./metered-store.js";
@@ -18,7 +18,9 @@ export async function runEveryOperation(
   watch: Watch,
 ) {
   const { store } = opened;
-  const [name, keyed, owner] = ["job", "keyed", "node"].map((word) => `${word} ${round}`);
+  const [name, keyed, serial, batched, owner] = ["job", "keyed", "serial", "batched", "node"].map(
+    (word) => `${word} ${round}`,
+  );
   const type = { name, version: 1 };
   const pattern = patternKeys("default", ["go", round]);
   const tuple = (id: string) => newTuple(`${id} ${round}`, ["go", round]);
@@ -35,13 +37,13 @@ export async function runEveryOperation(
     held = (await store.claim({ owner, slots: size, suspects: [type], wanted })).tasks;
     if (held.length !== size) throw new Error(`Claimed ${held.length} tasks of ${size}.`);
   };
-  const claimLimited = async () => {
+  const claimLimited = async (of = keyed, given: Limits = limits) => {
     const claimed = await store.claimLimited({
-      name: keyed,
+      name: of,
       version: 1,
       prefetch: 0,
       owner,
-      limits,
+      limits: given,
       slots: size,
       maySuspect: true,
     });
@@ -109,6 +111,19 @@ export async function runEveryOperation(
     ["lend for a time", () => store.lendTuple({ loan: `b ${round}`, pattern, term: { holdMs: 60_000 } })],
     ["renew", () => store.renewLoan(`b ${round}`, 120_000)],
     ["acknowledge", () => store.acknowledgeLoan(`b ${round}`)],
+    ["write many", () => Promise.all(held.map(({ id }) => store.writeTuple(tuple(`for ${id}`))))],
+    [
+      "find and take many",
+      async () => {
+        await Promise.all(held.map(() => store.findTuples(pattern, { limit: 1 })));
+        const found = await store.findTuples(pattern, { limit: size });
+        const take = (task, index) => {
+          const wait = { pattern, take: true, deadline: null, found: { seq: found[index].seq, value: "1" } };
+          return store.recordTuple(stepRecord(task, "found"), wait);
+        };
+        await Promise.all(held.map(take));
+      },
+    ],
     ["write one that expires", () => store.writeTuple({ ...tuple("fourth"), ttlMs: 0 })],
     ["expire", () => store.expireTuples()],
     ["read tuple events", async () => store.readTupleEvents(pattern, (await store.endOfTupleEvents()) - 2)],
@@ -184,6 +199,36 @@ export async function runEveryOperation(
     ["resume", () => store.resume(keyed, "k")],
     ["cancel by key", () => store.cancelUnkeyed({ name: keyed, key: "gone" }, randomNonce(realRandom))],
     ["claim with limits again", claimLimited],
+    ["join for more names", () => Promise.all([serial, batched].map((each) => opened.join(`for ${each}`, each)))],
+    [
+      "enqueue under two names",
+      () =>
+        store.enqueueEach([
+          ...[1, 2].flatMap((n) =>
+            batch(`serial ${n}`).map((task, key) => ({ name: serial, tasks: [{ ...task, key: `${key}` }] })),
+          ),
+          ...batch("batched").map((task) => ({ name: batched, tasks: [task] })),
+        ]),
+    ],
+    ["claim serial keys", () => claimLimited(serial, { keyed: true, concurrencyPerKey: 1 })],
+    [
+      "finish and claim successors",
+      async () => {
+        const outcomes = held.map((task) => ({ task, kind: "done", result: "1" }) as const);
+        const { successors } = await store.finishAndClaim(outcomes, [{ name: serial, version: 1, of: held }]);
+        if (successors.length !== size) throw new Error(`Claimed ${successors.length} successors of ${size}.`);
+      },
+    ],
+    ["override a limit", () => store.setOverride({ scope: "limit", name: round }, { concurrency: 2 })],
+    [
+      "claim a batch under a shared limit",
+      () =>
+        claimLimited(batched, {
+          keyed: false,
+          shared: { name: round, concurrency: 1 },
+          batching: { max: 2, waitMs: 0, aloneAfter: 1 },
+        }),
+    ],
     ["acquire a singleton", () => store.acquireSingleton(`one ${round}`, owner)],
     ["evict", () => opened.evict(owner)],
     ["take back crashes", () => store.uncountCrashes(owner)],

@@ -78,6 +78,12 @@ describe.skipIf(!postgresUrl)("round trips", () => {
     await runEveryOperation(tapped, "only", 2, async (operation, act) => {
       if ((await tapped.roundTripsOf(act)).includes("T")) leftOpen.push(operation);
     });
-    expect(leftOpen).toEqual(["enqueue, coalescing", "write a tuple, replacing", "pause", "resume"]);
+    expect(leftOpen).toEqual([
+      "enqueue, coalescing",
+      "write a tuple, replacing",
+      "pause",
+      "resume",
+      "override a limit",
+    ]);
   });
 });
