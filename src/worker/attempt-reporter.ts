@@ -12,6 +12,7 @@ import type { SlotsObserver } from "./slots.js";
 export class AttemptReporter implements SlotsObserver {
   readonly #events: Emitter<NodeEvents>;
   readonly #logger: Logger;
+  readonly #loggedBatches = new WeakSet<object>();
 
   constructor(events: Emitter<NodeEvents>, logger: Logger) {
     this.#events = events;
@@ -27,7 +28,8 @@ export class AttemptReporter implements SlotsObserver {
     this.#events.emit("refused", { id, name, attempt: attempts, step });
   }
 
-  settled({ task, startedAt, closedAt }: Attempt, outcome: Outcome | undefined): void {
+  settled(attempt: Attempt, outcome: Outcome | undefined): void {
+    const { task, batch, startedAt, closedAt } = attempt;
     if (!outcome || outcome.kind === "reset" || outcome.kind === "continued") return;
     if (outcome.kind === "done" && !this.#events.hasListeners("done")) return;
     assert(startedAt !== undefined && closedAt !== undefined, "Only an attempt that ran and closed has an outcome.");
@@ -43,7 +45,11 @@ export class AttemptReporter implements SlotsObserver {
         : `${error.name}: ${error.message}`;
     const fields = { task: task.name, id: task.id, attempt: task.attempts, step: error.step, reason };
     if (outcome.kind === "dead") this.#logger.error(fields, "A task died.");
-    else this.#logger.warn(fields, "A task failed, and will be tried again.");
+    else if (!batch?.sharesBlame(attempt)) this.#logger.warn(fields, "A task failed, and will be tried again.");
+    else if (!this.#loggedBatches.has(batch)) {
+      this.#loggedBatches.add(batch);
+      this.#logger.warn(fields, "A batch failed. Its tasks will be tried again, in smaller batches.");
+    }
     this.#events.emit(outcome.kind === "dead" ? "dead" : "failed", { ...end, error });
   }
 }

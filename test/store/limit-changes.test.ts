@@ -31,3 +31,23 @@ onBothStores((kind) => {
     expect((await store.claimLimited(request)).tasks.map(({ id }) => id)).toEqual(["x"]);
   });
 });
+
+onBothStores((kind) => {
+  test("a shared place is left for another node's name only while that node has its lease", async () => {
+    const { store, join, evict } = openStore((await newStore(kind)).location);
+    const limits = { keyed: false, shared: { name: "api", concurrency: 1 } };
+    const claim = async (name) =>
+      (await store.claimLimited({ owner: name, name, version: 1, slots: 3, prefetch: 0, maySuspect: false, limits }))
+        .tasks;
+    for (const name of ["a", "b"]) {
+      await join(name, name);
+      await store.enqueueAll({ name, tasks: [newTask(`${name}1`), newTask(`${name}2`)] });
+    }
+    const [first] = await claim("a");
+    expect(await claim("b")).toEqual([]);
+    await store.finish([{ task: first, kind: "done", result: "1" }]);
+    expect(await claim("a")).toEqual([]);
+    await evict("b", "left");
+    expect(await claim("a")).toMatchObject([{ id: "a2" }]);
+  });
+});

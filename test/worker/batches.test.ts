@@ -1,7 +1,16 @@
 import { expect, test } from "vitest";
 import { batch, PermanentError, task } from "watchbill";
 import { z } from "zod";
-import { aborted, connectClient, eventually, gate, startNode, startTestNode, times } from "../support/nodes.js";
+import {
+  aborted,
+  connectClient,
+  eventually,
+  gate,
+  recordingLogger,
+  startNode,
+  startTestNode,
+  times,
+} from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 const numbered = (count: number) => times(count, (input) => ({ input, id: `n${input}` }));
@@ -39,9 +48,11 @@ onBothStores((kind) => {
     const picky = batch("picky", { max: 16, retries, ...quickly }, (inputs: number[]) => {
       if (inputs.includes(5)) throw new Error("poison");
     });
-    const { node } = await work(kind, picky, numbered(20));
+    const logger = recordingLogger();
+    const { node } = await work(kind, picky, numbered(20), { logger });
     await untilCounts(node, { done: 19, dead: 1 });
     expect(await node.get("n5")).toMatchObject({ state: "dead", attempts: Math.max(retries, 1) + 1 });
+    expect(logger.lines.filter(({ reason }) => reason).length).toBeLessThanOrEqual(Math.max(retries, 1) + 1);
   });
 
   test("a batch takes one slot, and one place under `concurrency`", async () => {

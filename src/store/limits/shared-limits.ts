@@ -10,8 +10,11 @@ import { SlidingWindow, stampedNow } from "./sliding-window.js";
 // The node whose task ends is the first to know, and could keep every place for its own names. So a claim that finds no
 // place notes its name in the row, and nodes that do not serve that name leave one place free for it.
 
-/** How long a place is left free. A node that still wants it asks again at each poll. */
+/** How long a place is left free, unless the node leaves. A node that still wants it asks again at each poll. */
 const WANTED_MS = 3000;
+
+const IS_WANTED = q`(coalesce(wanted_until, 0) > ${NOW}
+  and ${hasAny(q`from watchbill.nodes n where n.id = wanted_on and n.evicted is null`)})`;
 
 export interface SharedRow {
   readonly claimedBy: string;
@@ -30,7 +33,7 @@ export function addSharedLimit({ name }: SharedLimit): Query {
 export function readSharedLimit({ name }: SharedLimit): Query<SharedRow> {
   return q`
     select claimed_by, starts, ${overrideOf("limit", name)} as override, ${countRunning(q`shared_limit = ${name}`)} as running,
-      case when wanted_until > ${NOW} then wanted_by end as wanted_by
+      case when ${IS_WANTED} then wanted_by end as wanted_by
     from watchbill.shared_limits where name = ${name}`;
 }
 
@@ -41,6 +44,7 @@ export class SharedRoom {
   readonly room: number;
   readonly #limit: string;
   readonly #taskName: string;
+  readonly #owner: string;
   readonly #row: SharedRow;
   readonly #now: number;
 
@@ -51,6 +55,7 @@ export class SharedRoom {
     this.room = Math.max(0, Math.min(this.starts.room, concurrency - row.running) - Number(leavesOne));
     this.#limit = limit.name;
     this.#taskName = request.name;
+    this.#owner = request.owner;
     this.#row = row;
     this.#now = now;
   }
@@ -72,8 +77,8 @@ export class SharedRoom {
   get askForPlace(): Query | false {
     return (
       this.#row.wantedBy === null &&
-      q`update watchbill.shared_limits set wanted_by = ${this.#taskName}, wanted_until = ${NOW} + ${WANTED_MS}
-        where name = ${this.#limit} and coalesce(wanted_until, 0) <= ${NOW}`
+      q`update watchbill.shared_limits set wanted_by = ${this.#taskName}, wanted_on = ${this.#owner}, wanted_until = ${NOW} + ${WANTED_MS}
+        where name = ${this.#limit} and not ${IS_WANTED}`
     );
   }
 }

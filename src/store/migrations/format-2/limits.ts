@@ -28,7 +28,8 @@ export function limits(ddl: Ddl): string[] {
 
     // See limits/shared-limits.ts.
     `create table watchbill.shared_limits (
-      name ${ddl.label} primary key, starts text, claimed_by text not null default '', wanted_by text, wanted_until bigint)`,
+      name ${ddl.label} primary key, starts text, claimed_by text not null default '', wanted_by text, wanted_on text,
+      wanted_until bigint)`,
     // A name's or a shared limit's own row has the empty key. `allowance` is JSON.
     `create table watchbill.limit_overrides (
       scope ${ddl.label} not null, name ${ddl.label} not null, key ${ddl.label} not null, allowance text not null,
