@@ -17,11 +17,13 @@ async function startPair({ expect, onTestFinished }) {
     const bind = `127.0.0.1:${await freePort()}`;
     const [store, gossip] = [await startRelay(server.url), await startRelay(`tcp://${bind}`)];
     for (const relay of [store, gossip]) onTestFinished(() => relay.stop());
+    // A try at connecting then lasts as long as a heartbeat on a dead connection does.
+    const location = `${store.location}?connect_timeout=4`;
     // No datagram arrives at a relay, so gossip uses TCP alone.
     return {
       store,
       gossip,
-      ...(await startWorker(store, onTestFinished, { gossip: { bind, advertise: gossip.address } })),
+      ...(await startWorker({ location }, onTestFinished, { gossip: { bind, advertise: gossip.address } })),
     };
   };
   const holder = await startNode();
@@ -65,7 +67,10 @@ test.concurrent.for([
   async ([gossip, outageMs], context) => {
     const { holder, standby, cutGossip, expectTaskKept } = await startPair(context);
     if (gossip === "cut") cutGossip();
-    for (const { store } of [holder, standby]) store.blackHole();
+    holder.store.blackHole();
+    // Time for the standby to read the holder's last heartbeat.
+    await pause(500);
+    standby.store.blackHole();
     await pause(outageMs);
     // The worst case: the holder has just begun a try that must time out, and its peer recovers at once.
     holder.store.closeConnections();
