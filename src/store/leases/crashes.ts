@@ -31,6 +31,7 @@ export interface HeldTask extends Claim {
   readonly crashes: number;
   /** The task had only been prefetched, and may not have started. */
   readonly prefetched: number;
+  readonly batch: number | null;
   readonly aloneFence: number | null;
   readonly startedAt: number;
 }
@@ -53,9 +54,15 @@ const CRASHED = asError(
     "between. Find what ends the process, such as running out of memory, then retry it.",
 );
 
-export function fateOf(task: HeldTask, lease: LostLease): Fate {
+/** The task that blocked the node's event loop, with the others of its batch: any of their inputs may be the cause. */
+export function findBlockers(held: readonly HeldTask[], { blockedBy }: Pick<LostLease, "blockedBy">): Set<HeldTask> {
+  const batch = held.find(({ seq }) => seq === blockedBy)?.batch ?? undefined;
+  return new Set(held.filter((task) => task.seq === blockedBy || task.batch === batch));
+}
+
+export function fateOf(task: HeldTask, lease: LostLease, blockers: ReadonlySet<HeldTask>): Fate {
   const unharmed = { state: "waiting", crashes: task.crashes, failures: task.failures, resuming: false } as const;
-  if (task.seq === lease.blockedBy) return { ...unharmed, ...timedOut(task, lease) };
+  if (blockers.has(task)) return { ...unharmed, ...timedOut(task, lease, blockers.size > 1) };
   if (lease.grounds === "left" || lease.blockedBy !== null) return { ...unharmed, resuming: true };
   if (task.prefetched) return unharmed;
   const mayBeAlive = lease.grounds === "silent" || lease.grounds === "expired";
@@ -69,7 +76,7 @@ export function fateOf(task: HeldTask, lease: LostLease): Fate {
 }
 
 /** Does what the task's own node would have done at the timeout, had its event loop been free. */
-function timedOut({ id, name, failures }: HeldTask, lease: LostLease): Partial<Fate> {
+function timedOut({ id, name, failures }: HeldTask, lease: LostLease, sharesBlame: boolean): Partial<Fate> {
   const declarations = JSON.parse(lease.declarations as string) as Declaration[];
   const { timeoutMs, retries, backoff } = declarations.find((each) => each.name === name) as Declaration;
   const error = asError(
@@ -77,7 +84,7 @@ function timedOut({ id, name, failures }: HeldTask, lease: LostLease): Partial<F
     `Task ${JSON.stringify(id)} blocked its event loop past its timeout of ${formatDuration(timeoutMs)}. ` +
       "Make it quicker, move the work to a thread, or raise its `timeout`.",
   );
-  if (failures >= retries) return { state: "dead", error };
+  if (failures >= retries && !sharesBlame) return { state: "dead", error };
   const delayMs = backoffDelays(backoff, () => 0, MAX_BACKOFF_MS)(failures + 1);
   return { state: "scheduled", error, delayMs, failures: failures + 1 };
 }

@@ -9,7 +9,7 @@ import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 import { wakeJoined } from "../waits/joins.js";
-import { fateOf, type HeldTask, type LostLease } from "./crashes.js";
+import { fateOf, findBlockers, type HeldTask, type LostLease } from "./crashes.js";
 import { instanceOf } from "./identity.js";
 
 // The steps of an eviction, in their order. Any node may finish one that another began.
@@ -56,12 +56,13 @@ export function* freeEvicted(id: string): Operation<Announced<Freed>> {
       select evicted as grounds, blocked_by, declarations from watchbill.nodes where id = ${id}`,
     // A row that is locked now may be locked by a frozen process, and is left for a later call.
     q<HeldTask>`
-      select seq, owner, fence, id, name, key, parent, attempts, failures, crashes, prefetched, alone_fence, started_at
+      select seq, owner, fence, id, name, key, parent, attempts, failures, crashes, prefetched, batch, alone_fence, started_at
       from watchbill.tasks where state = 'running' and owner = ${id} limit ${FREED_AT_ONCE} for update skip locked`,
   ]);
   if (!lease?.grounds) return { result: { tasks: [], finished: !lease }, hints: [] };
   const { grounds } = lease;
-  const fates = held.map((task) => ({ task, ...fateOf(task, { ...lease, grounds }) }));
+  const blockers = findBlockers(held, lease);
+  const fates = held.map((task) => ({ task, ...fateOf(task, { ...lease, grounds }, blockers) }));
   const deaths = fates.flatMap(({ task, state, error }) => (state === "dead" && error ? { task, error } : []));
   const parents = [...new Set(deaths.flatMap(({ task }) => task.parent ?? []))];
   const events = fates.flatMap(({ task, isCrash, error, state }): NewEvent[] => {
