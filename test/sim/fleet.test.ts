@@ -43,6 +43,19 @@ test("a seed gives the same trace, whatever ran before it and in whichever proce
   expect(stdout).toContain("Every guarantee held in 1 run");
 });
 
+test("a run leaves no async hook on, although its nodes were killed in mid-task", async () => {
+  // Node gives promises an async id only while a hook is on.
+  const script = `
+    import { executionAsyncId } from "node:async_hooks";
+    import { simulateFleet } from "./dist/sim/fleet/simulate.js";
+    for await (const _ of simulateFleet([1, 2, 3, 4], ["timeouts", "sleeps", "kill"]));
+    await new Promise((resolve) => setTimeout(resolve));
+    await null;
+    console.log(executionAsyncId());`;
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "--eval", script]);
+  expect(stdout.trim()).toBe("0");
+});
+
 test("`--only` narrows a run to the kinds of work and of fault that it names", async () => {
   const { stdout } = await watchbill("simulate", "--only", "streams, kill", "--trace");
   expect(stdout).toMatch(/ users streams\n/);

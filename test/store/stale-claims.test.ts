@@ -10,7 +10,7 @@ onBothStores((kind) => {
     await join("a");
     await enqueue("deleted", "kept");
     const first = await claim("a", 2);
-    await store.recordSteps(first.map((task) => stepRecord(task, "pay")));
+    for (const task of first) await store.recordStepAlone(stepRecord(task, "pay"));
     await store.release(first);
     const run = async (operation, options) => {
       if (options.access === "read") await store.delete({ seqs: [first[0].seq], nonce: 1 });

@@ -50,6 +50,7 @@ export class NodeProcess {
   readonly #onCrash = new Set<() => void>();
   readonly #hasCrashed: ProcessOptions["hasCrashed"];
   #stoppedAt = Infinity;
+  #running: RunningNode | undefined;
 
   constructor(environment: Environment, { machine, pid, hasOldCode, hasCrashed }: ProcessOptions) {
     const clockRate = 1 + (environment.rng.random() - 0.5) / 100;
@@ -83,7 +84,10 @@ export class NodeProcess {
         },
       },
     ).then(
-      ({ node }) => (this.node = node),
+      (running) => {
+        this.#running = running;
+        this.node = running.node;
+      },
       (error) => {
         trace.fail("host", `${this.name} did not start: ${error}`);
         loaded.resolve();
@@ -124,6 +128,15 @@ export class NodeProcess {
   kill(): void {
     this.#heartbeatThread.crash();
     this.#end();
+  }
+
+  /**
+   * Call this once the run is over. A crashed node's attempts never close, so its async hook would stay on. That would keep
+   * the whole run in memory, and slow every promise of every later run.
+   */
+  dispose(): void {
+    const slots = this.#running?.parts.worker.slots;
+    for (const attempt of slots?.attempts ?? []) slots?.tracker?.forget(attempt);
   }
 
   /** The machine loses power. It sends nothing more, and a machine with a new address replaces it. */

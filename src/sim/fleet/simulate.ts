@@ -55,6 +55,7 @@ async function simulateOne(seed: number, store: SharedStore, only: readonly stri
   const report = { seed, violation, simulatedMs: clock.now(), tally: { ...tally }, trace: [...lines], digest };
   for (const each of world.processes.values()) each.kill();
   await setImmediate();
+  for (const each of world.processes.values()) each.dispose();
   Error.stackTraceLimit = stackTraceLimit;
   process.off("unhandledRejection", crashed);
   return report;
