@@ -4,14 +4,14 @@ import { WakeableLoop } from "../base/wakeable-loop.js";
 import { isAtLeast, type Level } from "../resilience/degradation.js";
 import type { LeaseState } from "../liveness/lease-state.js";
 import type { StoreAccess } from "../store/access.js";
-import type { ClaimedTask, Outcome, PollResult } from "../store/contract.js";
+import type { ClaimedTask, PollResult } from "../store/contract.js";
 import { type ClaimGroup, type ClaimProgress, claimByPriority } from "./claim-order.js";
 import { FetchState, MAX_PREFETCH } from "./fetch-state.js";
 import { keyOfStored, type TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
 import { plainRequests } from "./plain-requests.js";
+import { Reconciler } from "./reconciler.js";
 import type { Slots } from "./slots.js";
-import { requestSuccessors } from "./successors.js";
 
 export interface ClaimerDependencies {
   readonly access: StoreAccess;
@@ -23,31 +23,16 @@ export interface ClaimerDependencies {
   readonly padThrottles: boolean;
 }
 
-const RECONCILE_MS = { busy: 1000, idle: 10_000, hinted: 100 } as const;
-/** For this long after a claim has failed, it may still arrive and commit. */
-const LATE_CLAIM_MS = 30_000;
-/** How long outcomes wait for a claim that is under way, so that they can have successors. */
-const CLAIM_PATIENCE_MS = 50;
-
 /** Claims tasks for a node's free slots. */
 export class Claimer {
+  readonly reconciler: Reconciler;
   readonly #deps: ClaimerDependencies;
   readonly #loop: WakeableLoop;
   readonly #fetchStates: Map<string, FetchState>;
   /** The states of the names that have each shared limit. */
   readonly #sharing: Map<string | undefined, FetchState[]>;
-  readonly #succeeded = new WeakSet<ClaimedTask>();
-  /** Claims of successors, which are the only ones made outside the loop. */
-  readonly #successorClaims = { begun: 0, ended: 0 };
-  /** While this is true no successor is claimed, because releasing needs a moment with no claim in flight. */
-  #mustRelease = false;
   readonly #onRoundEnd: (() => void)[] = [];
   #turn = 0;
-  #reconciledAt = 0;
-  #reconcileAt = Infinity;
-  /** Looking for claims that the node does not know of takes a scan, so it is done less often than checking those it does. */
-  #fullReconcileAt = 0;
-  #failedAt = -Infinity;
   #open = true;
   /** When the current round began, or `undefined` between rounds. Health checks use it to detect a stuck loop. */
   busySince: number | undefined;
@@ -55,14 +40,12 @@ export class Claimer {
   constructor(deps: ClaimerDependencies) {
     this.#deps = deps;
     this.#loop = new WakeableLoop(deps.access.clock);
+    this.reconciler = new Reconciler(deps.access, deps.slots, this.#loop);
     this.#fetchStates = new Map([...deps.definitions].map(([name, definition]) => [name, new FetchState(definition)]));
     this.#sharing = groupBy(this.#fetchStates.values(), ({ definition }) => definition.limits?.shared?.name);
     deps.access.hints.on((hint) => {
       if (hint.kind === "limit") for (const state of this.#sharing.get(hint.name) ?? []) state.noteWork();
       if (hint.kind === "work") this.#fetchStates.get(hint.name)?.noteWork();
-      // On SQLite, a cancel by another process shows only as a `changed` hint.
-      if (hint.kind === "changed" && deps.slots.held > 0) this.#reconcileBy(this.#reconciledAt + RECONCILE_MS.hinted);
-      if (hint.kind === "cancel" && deps.slots.held > 0) this.#reconcileBy(0);
       if (hint.kind === "work" || hint.kind === "limit") this.wake();
     });
     deps.lease.onChange((change) => {
@@ -119,7 +102,7 @@ export class Claimer {
       try {
         await this.#round();
       } catch (error) {
-        this.#noteFailedClaim();
+        this.reconciler.noteFailedClaim();
         throw error;
       } finally {
         this.busySince = undefined;
@@ -128,70 +111,21 @@ export class Claimer {
     });
   }
 
-  /** Records outcomes, and in the same commit claims the next task of each key for which that is safe and fair. */
-  async finish(outcomes: readonly Outcome[]): Promise<boolean[]> {
-    const { access, slots, lease } = this.#deps;
-    const { owner } = lease;
-    const keyed = outcomes.filter(({ task }) => task.key !== null && task.owner === owner);
-    const choose = () =>
-      keyed.length > 0 && slots.queued !== undefined && this.#mayClaimSuccessors(keyed)
-        ? requestSuccessors(keyed, (name) => this.fetchStateOf(name), { slots: slots.count, queued: slots.queued })
-        : [];
-    let requests = choose();
-    // Keys that a claim is about to take would count as waiting for their turn.
-    if (
-      requests.length > 0 &&
-      slots.free > 0 &&
-      (this.busySince !== undefined || this.fetchStateOf(requests[0]?.name ?? "").hasLimited)
-    ) {
-      await this.#endOfRound();
-      requests = choose();
-    }
-    if (owner === undefined || requests.length === 0) return access.store.finish(outcomes);
-    this.#successorClaims.begun++;
-    try {
-      const { accepted, successors } = await access.store.finishAndClaim(outcomes, requests);
-      const keys = new Set(successors.map(({ name, key }) => `${name}\0${key}`));
-      for (const { task } of keyed) if (keys.has(`${task.name}\0${task.key}`)) this.#succeeded.add(task);
-      if (successors.length > 0) this.#start(owner, successors);
-      return accepted;
-    } catch (error) {
-      this.#noteFailedClaim();
-      throw error;
-    } finally {
-      this.#successorClaims.ended++;
-      if (this.#mustRelease) this.wake();
-    }
-  }
-
-  #endOfRound(): Promise<void> {
+  /** Resolves when the current round has ended, or the next if none is under way, but within `atMostMs`. */
+  endOfRound(atMostMs: number): Promise<void> {
     return new Promise((resolve) => {
-      const cancel = this.#deps.access.clock.after(CLAIM_PATIENCE_MS, resolve);
-      this.#onRoundEnd.push(cancel, resolve);
+      this.#onRoundEnd.push(this.#deps.access.clock.after(atMostMs, resolve), resolve);
       if (this.busySince === undefined) this.wake();
     });
   }
 
-  /** Whether the next task of this one's key was claimed as it ended. */
-  hadSuccessor(task: ClaimedTask): boolean {
-    return this.#succeeded.has(task);
-  }
-
-  /** A successor takes no turn and is not compared by priority, so none is claimed while another name is waiting. */
-  #mayClaimSuccessors(outcomes: readonly Outcome[]): boolean {
-    const { slots, access, level } = this.#deps;
-    const now = access.clock.now();
-    if (!this.#open || this.#mustRelease || slots.hasUnreleased || now < this.#failedAt + LATE_CLAIM_MS) return false;
-    const names = new Set(outcomes.map(({ task }) => task.name));
-    const waiting = this.#unshed().filter((state) => this.#mayHaveWork(state, now));
-    const isShed = [...names].some((name) => isAtLeast(level(), this.fetchStateOf(name).definition.shedAt));
-    return !isShed && names.size === 1 && waiting.every(({ definition }) => names.has(definition.name));
-  }
-
-  /** The claim may have committed despite the error. Reconciling releases whatever it took. */
-  #noteFailedClaim(): void {
-    this.#reconcileAt = this.#fullReconcileAt = 0;
-    this.#failedAt = this.#deps.access.clock.now();
+  /** Whether the node claims this name now, and no other is waiting. */
+  wouldClaimOnly(state: FetchState): boolean {
+    const now = this.#deps.access.clock.now();
+    const served = this.#unshed();
+    return (
+      this.#open && served.includes(state) && served.every((other) => other === state || !this.#mayHaveWork(other, now))
+    );
   }
 
   #onClosed({ task, startedAt, closedAt, parkedMs }: Attempt): void {
@@ -202,36 +136,12 @@ export class Claimer {
     this.wake();
   }
 
-  #releaseUnknown(): void {
-    this.#mustRelease = true;
-    this.#fullReconcileAt = 0;
-    this.#reconcileBy(0);
-  }
-
-  #reconcileBy(atMs: number): void {
-    this.#reconcileAt = Math.min(this.#reconcileAt, atMs);
-    this.#loop.wakeIn(atMs - this.#deps.access.clock.now());
-  }
-
   async #round(): Promise<void> {
-    const { access, slots } = this.#deps;
-    const owner = this.#deps.lease.owner;
+    const { owner } = this.#deps.lease;
     if (owner === undefined) return;
-    this.#mustRelease ||= slots.hasUnreleased;
-    const { begun, ended } = this.#successorClaims;
-    const releases = this.#mustRelease && begun === ended;
-    if (releases || this.#reconcileAt <= access.clock.now()) {
-      this.#reconcileAt = Infinity;
-      const isFull = releases || this.#fullReconcileAt <= access.clock.now();
-      await slots.reconcile(owner, isFull, () => this.#successorClaims.begun === ended);
-      if (releases) this.#mustRelease = false;
-      this.#reconciledAt = access.clock.now();
-      if (isFull)
-        this.#fullReconcileAt =
-          this.#reconciledAt + RECONCILE_MS[this.#failedAt + LATE_CLAIM_MS > this.#reconciledAt ? "busy" : "idle"];
-    }
-    if (this.#open && slots.free > 0) await this.#claim(owner);
-    this.#reconcileBy(Math.min(this.#reconcileAt, this.#reconciledAt + RECONCILE_MS[slots.held > 0 ? "busy" : "idle"]));
+    await this.reconciler.reconcileIfDue(owner);
+    if (this.#open && this.#deps.slots.free > 0) await this.#claim(owner);
+    this.reconciler.scheduleNext();
   }
 
   #unshed(): FetchState[] {
@@ -303,7 +213,7 @@ export class Claimer {
       if (exhaustedNames.has(asked.name)) this.fetchStateOf(asked.name).noteExhausted(asked);
       else if (claimedNames.has(asked.name)) this.fetchStateOf(asked.name).noteFull(slots.count);
     }
-    this.#start(owner, tasks);
+    this.start(owner, tasks);
     return { claimed: tasks.length, keyed: 0 };
   }
 
@@ -336,7 +246,7 @@ export class Claimer {
     // Tasks of a lower priority may be left.
     if (againInMs === 0 || minPriority !== undefined) state.hasLimited = true;
     else if (againInMs !== undefined) state.limitedAgainAt = access.clock.now() + againInMs;
-    this.#start(owner, tasks);
+    this.start(owner, tasks);
     if (!unkeyed?.length) return { claimed: tasks.length, keyed: 0 };
     const keys = await Promise.all(
       unkeyed.map(async ({ seq, input }) => ({ seq, key: await keyOfStored(state.definition, input) })),
@@ -345,11 +255,12 @@ export class Claimer {
     return { claimed: tasks.length, keyed: keys.length };
   }
 
-  #start(owner: string, tasks: readonly ClaimedTask[]): void {
+  /** Hands claimed tasks to the slots. */
+  start(owner: string, tasks: readonly ClaimedTask[]): void {
     // If the lease was lost during the claim, the eviction frees these tasks.
     if (this.#deps.lease.owner !== owner) return;
     for (const name of new Set(tasks.map((task) => task.name))) this.fetchStateOf(name).turn = ++this.#turn;
     if (this.#open) this.#deps.slots.take(tasks);
-    else this.#releaseUnknown();
+    else this.reconciler.releaseUnknown();
   }
 }

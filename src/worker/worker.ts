@@ -18,6 +18,7 @@ import { Claimer } from "./claimer.js";
 import { outcomeHints } from "./outcome-hints.js";
 import { Recorder } from "./recorder.js";
 import { type DeadlinePublisher, Slots } from "./slots.js";
+import { Successors } from "./successors.js";
 import { blameUncaught } from "./uncaught-errors.js";
 
 export interface WorkerDependencies {
@@ -73,8 +74,9 @@ export class Worker {
     this.slots = slots;
     this.#clock = access.clock;
     this.#logger = logger;
-    recorder.finishWith((outcomes) => this.claimer.finish(outcomes));
-    slots.observe(outcomeHints(access.hints, scheduler, this.claimer));
+    const successors = new Successors({ access, lease, slots, claimer: this.claimer });
+    recorder.finishWith((outcomes) => successors.finish(outcomes));
+    slots.observe(outcomeHints(access.hints, scheduler, this.claimer, successors));
     slots.observe(new AttemptReporter(events, logger));
     scheduler.onPoll((poll) => this.claimer.notePoll(poll));
     lease.onChange((change) => {
