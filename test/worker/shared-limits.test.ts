@@ -92,11 +92,11 @@ onBothStores((kind) => {
     const { node } = await nodeOnNewStore(kind, { tasks: [job] });
     await node.enqueueMany(
       job,
-      [..."aaaabbbb"].map((input) => ({ input })),
+      "aaaabbbb".split("").map((input) => ({ input })),
     );
     const running = async () =>
       (await node.list({ state: "running" })).tasks
-        .map(({ key }) => key)
+        .map(({ key }) => key ?? "")
         .sort()
         .join("");
     await eventually(async () => expect(await running()).toBe("ab"));
@@ -126,7 +126,7 @@ test("a key's throttle can be set for one customer", async () => {
   await node.setLimit(job, { key: "a", throttle: { max: 1, per: "1h" } });
   const [, second] = await node.enqueueMany(
     job,
-    [..."aabb"].map((input) => ({ input })),
+    "aabb".split("").map((input) => ({ input })),
   );
   await node.advance("59m");
   expect(await node.get(second.id)).toMatchObject({ blockedBy: "key-throttle" });

@@ -1,43 +1,18 @@
 import type { Clock } from "../../base/clock.js";
 import { SingleFlightCache } from "../../base/single-flight-cache.js";
-import { continueCascade } from "../admin/cascades.js";
 import type { GroupWrite } from "../commit/contention.js";
 import { findSettingChangers, mayChangeSettings } from "../commit/setting-changes.js";
-import type {
-  AttemptStore,
-  ClaimedTask,
-  ClaimStore,
-  EnqueueRequest,
-  EnqueueResult,
-  EnqueueStore,
-  MaintenanceStore,
-  QueueStore,
-  StepRecord,
-  StoredStep,
-} from "../contract.js";
-import { type Database, ENGINE_READ, ENGINE_WRITE } from "../database.js";
-import type { Hints } from "../hints.js";
+import type { AttemptStore, StepRecord, StoredStep } from "../contract.js";
+import { type Database, ENGINE_WRITE } from "../database.js";
 import { markAlone } from "../leases/crashes.js";
-import { assignKeys } from "../limits/assign-keys.js";
-import { claimLimited } from "../limits/limited-claim.js";
 import { type Runner, withoutHints } from "../commit/runner.js";
-import { expireTuples } from "../space/loans.js";
-import { relaySqlHints } from "../sql-api/relay.js";
 import { onlyRow } from "../sql/operation.js";
 import { resumeEarly } from "../waits/rechecks.js";
-import { wakeDue } from "../waits/timers.js";
-import { wakeForTuples } from "../waits/tuple-waits.js";
-import { claim, readClaims } from "./claim.js";
-import { enqueue, enqueueAll, enqueueInside } from "./enqueue.js";
-import { enqueueTogether, mayGoTogether } from "./enqueue-together.js";
+import { mayGoTogether } from "./enqueue-together.js";
 import { addNotes } from "./history.js";
-import { finish, release } from "./outcomes.js";
-import { poll } from "./poll.js";
-import { readPriorities } from "./priorities.js";
+import { finish } from "./outcomes.js";
 import { saveProgress } from "./progress.js";
-import { prune } from "../retention/retention.js";
-import { ScanBounds } from "./scan-bounds.js";
-import { explainFailure, loadSteps, recordSpawn, recordSpawns, recordSteps, recordWrites } from "./steps.js";
+import { explainFailure, recordSpawn, recordSpawns, recordSteps, recordWrites } from "./steps.js";
 
 /** A function that is created or changed is noticed within this time. */
 const FUNCTIONS_FRESH_MS = 1000;
