@@ -238,7 +238,7 @@ test("bad options are refused by name", async () => {
 });
 
 test("an insert into `watchbill_enqueue` goes by simulated time", async () => {
-  const node = await startTestNode({ now: "2030-01-01T00:00Z", tasks: [task("job", () => {})] });
+  const node = await begin({ tasks: [task("job", () => {})] });
   await node.sql`insert into watchbill_enqueue (name, id, delay) values ('job', 'a', 3600000)`;
   await node.advance("59m");
   expect((await node.get("a"))?.state).toBe("scheduled");
