@@ -7,6 +7,7 @@ import { dashboardCommand } from "./commands/dashboard.js";
 import { demoCommand } from "./commands/demo.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { enqueueCommand } from "./commands/enqueue.js";
+import { limitsCommand } from "./commands/limits.js";
 import { listCommand } from "./commands/list.js";
 import { membersCommand } from "./commands/members.js";
 import { migrateCommand } from "./commands/migrate.js";
@@ -31,6 +32,7 @@ const COMMANDS = {
     deleteCommand,
     pauseCommand,
     resumeCommand,
+    limitsCommand,
     schedulesCommand,
     spaceCommand,
     migrateCommand,

@@ -15,8 +15,6 @@ import { readSteps } from "./steps.js";
 import { toInfo, toSummary } from "./task-info.js";
 import type { Client, Counts, ListOptions, TaskPage } from "./types.js";
 
-export { changeTasks, toStoreFilter };
-
 const MAX_PAGE = 1000;
 
 export function sumCounts(rows: readonly CountRow[]): Counts {

@@ -33,7 +33,12 @@ export function findAwaited({ task, steps, events, obstacle }: TaskDetail): Awai
   const exit = events.find(({ fence, kind }) => fence === task.fence && kind === "suspended");
   const step = steps.find(({ name, status }) => name === exit?.step && status === "waiting");
   if (task.state !== "suspended" || !step?.value) return undefined;
-  const stored = decodeValue(step.value) as { message: string } | { space: string; pattern?: unknown[][] };
+  return decodeAwaited(step.value);
+}
+
+/** Reads the value of a step that waits for a message or a tuple. */
+export function decodeAwaited(value: string): Exclude<Awaiting, { limit: string }> {
+  const stored = decodeValue(value) as { message: string } | { space: string; pattern?: unknown[][] };
   if ("message" in stored) return stored;
   return { space: stored.space, pattern: stored.pattern?.map((wrapped) => (wrapped.length > 0 ? wrapped[0] : ANY)) };
 }

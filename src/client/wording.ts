@@ -16,7 +16,7 @@ export const GROUNDS: Readonly<Record<RecordedGrounds, string>> = {
   gone: "its process had ended",
   silent: "it stopped answering its peers",
   expired: "its lease ran out",
-  frozen: "it had frozen, so `watchbill run` killed it",
+  frozen: "it had frozen, so its supervisor killed it",
   blocked: "its event loop was blocked past a deadline",
 };
 

@@ -9,10 +9,16 @@ import type { DashboardSource } from "./source.js";
 
 /** The HTTP status for each error code. Any other WatchbillError is a store failure, which may be temporary: 503. */
 const STATUS: Partial<Record<ErrorCode, 400 | 404 | 409>> = {
+  INVALID_INPUT: 400,
+  VALUE_TOO_LARGE: 400,
   INVALID_OPTION: 400,
   NOT_STORABLE: 400,
   NOT_FOUND: 404,
   MAINTENANCE: 409,
+  TASK_ENDED: 409,
+  MAILBOX_FULL: 409,
+  QUEUE_FULL: 409,
+  SPACE_FULL: 409,
 };
 
 /** The dashboard's page and its API. The page finds the API by its own address, so it works under any path. */

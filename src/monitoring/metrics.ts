@@ -1,13 +1,14 @@
 import { AggregatorRegistry, Counter, Gauge, Histogram, Registry } from "prom-client";
 import type { Emitter } from "../base/emitter.js";
 import { LEVELS } from "../resilience/degradation.js";
-import { TASK_STATES } from "../store/contract.js";
+import { ABANDONED_MS, TASK_STATES } from "../store/contract.js";
 import type { NodeEvents } from "../definitions/events.js";
 import { isUncounted, type Queue } from "./statistics/queue-statistics.js";
 import type { OwnHealth } from "./health/report.js";
 import type { StoreStatus } from "./monitor.js";
 
-// To bound cardinality, a label is a task name (at most `MAX_NAMES`) or a word from a fixed list, never an id or a key.
+// To bound cardinality, a label is a task name (at most `MAX_NAMES`), a space's name (at most `MAX_SPACES`) or a word from a
+// fixed list, never an id or a key.
 
 /** One metric as plain data, so that it can pass between processes. */
 export interface Series {
@@ -114,7 +115,8 @@ export function labelled(series: readonly Series[], labels: Labels): Series[] {
 }
 
 /** Renders a process's own series together with the store's metrics, which are the same from every process. */
-export async function renderMetrics(own: readonly Series[], { stats, vitals, problems }: StoreStatus): Promise<string> {
+export async function renderMetrics(own: readonly Series[], status: StoreStatus): Promise<string> {
+  const { stats, vitals, spaces, problems } = status;
   const queues = stats?.queues ?? [];
   const byName = (read: (queue: Queue) => number | undefined): Reading[] =>
     queues.map((queue) => [{ task: queue.name }, read(queue)]);
@@ -123,6 +125,8 @@ export async function renderMetrics(own: readonly Series[], { stats, vitals, pro
       (state): Reading => [{ task: queue.name, state }, isUncounted(queue, state) ? undefined : queue.counts[state]],
     ),
   );
+  const bySpace = (count: "tuples" | "loans" | "waiters"): Reading[] =>
+    (spaces?.spaces ?? []).map((space) => [{ space: space.name }, space[count]]);
   const snapshot = vitals?.connections && (vitals.oldestSnapshot ?? { transactionsBehind: 0 });
   const shared = await gauges([
     ["tasks", "Tasks in the store. Counts above 1,000 lag, and stop at 1,000,000.", byState],
@@ -134,7 +138,10 @@ export async function renderMetrics(own: readonly Series[], { stats, vitals, pro
     ["max_waiting", "The backlog at which enqueues are refused.", byName(({ maxWaiting }) => maxWaiting)],
     ["serving_nodes", "Live nodes that have a handler for the name.", byName(({ servedBy }) => servedBy)],
     ["paused", "1 if the name is paused.", byName(({ paused }) => Number(paused))],
-    ["nodes", "Nodes that hold a lease, and sent a heartbeat in the last 12 s.", stats?.liveNodes],
+    ["space_tuples", "Tuples in a space, with those on loan.", bySpace("tuples")],
+    ["space_loans", "Tuples that are on loan.", bySpace("loans")],
+    ["space_waiters", "Tasks that are suspended until a tuple comes.", bySpace("waiters")],
+    ["nodes", `Nodes that hold a lease, and sent a heartbeat in the last ${ABANDONED_MS / 1000} s.`, stats?.liveNodes],
     [
       "problem",
       "1 for each kind of problem found in the store or its queues.",

@@ -10,37 +10,9 @@ import { countTasks, readQueueActivity, readTaskNames } from "../../src/store/mo
 import { TASK_STATES } from "../../src/store/contract.js";
 import { one } from "../../src/store/sql/operation.js";
 import { literal, q } from "../../src/store/sql/query.js";
-import { connectClient } from "../support/nodes.js";
 import { openStore } from "../support/open-store.js";
-import { connectPostgres, newStore, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
-import { apiOf } from "./helpers.js";
-
-/** Rows `t1`, `t2`, … straight into the table. Each column is SQL in terms of `n`. */
-function fill(store: TestStore, count: number, { name = "'job'", state = "'waiting'", rank = "0", key = "null" }) {
-  return store.query(`
-    with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < ${count})
-    insert into watchbill.tasks (id, name, state, rank, key, created_at, scheduled_at, run_at, ended_at, version, nonce, input)
-    select 't' || n, ${name}, ${state}, ${rank}, ${key}, 1, 1, 1000 + n,
-      case when ${state} in ('done', 'dead', 'cancelled') then 2000 + n % 4 end, 1, 0, 'null' from numbers order by n`);
-}
-
-async function migrated(kind) {
-  const store = await newStore(kind);
-  const client = connectClient(store);
-  await client.counts();
-  return { store, client, api: apiOf(client) };
-}
-
-async function allPages(api, filter) {
-  const ids: string[] = [];
-  let cursor;
-  do {
-    const page = await api.get("tasks", { ...filter, cursor });
-    ids.push(...page.tasks.map(({ id }) => id));
-    cursor = page.cursor;
-  } while (cursor);
-  return ids;
-}
+import { connectPostgres, onBothStores, postgresUrl, type TestStore } from "../support/stores.js";
+import { allPages, apiOf, fill, migrated } from "./helpers.js";
 
 onBothStores((kind) => {
   test("paging through any filter gives each of its tasks once, in the stated order", async () => {
@@ -127,10 +99,11 @@ onBothStores((kind) => {
     expect(await lengths()).toEqual([undefined, undefined, 20_014]);
     expect(await lengths(100)).toEqual([100, 3, 20_014]);
     expect((await client.get("t1"))?.history.at(-1)?.error?.message).toHaveLength(20_000);
-    expect((await api.get("task", { id: "t1" })).timeline.slice(1, 3)).toMatchObject([
-      { value: `${long.slice(0, 300)}…` },
-      { value: "[ 1 ]" },
+    expect((await api.get("task", { id: "t1" })).steps.items.slice(0, 2)).toMatchObject([
+      { result: { text: `${long.slice(0, 299)}…`, isCut: true } },
+      { result: { text: "[ 1 ]", isCut: false } },
     ]);
+    expect((await api.get("step-value", { id: "t1", step: "long" })).text).toHaveLength(20_002);
     const { tasks } = await reads.listTasks({ order: "index", limit: 1, after: undefined, values: ["error"] });
     expect(tasks).toMatchObject([{ input: null, progress: null, error: '{"name":"E"}' }]);
   });
@@ -145,18 +118,20 @@ onBothStores((kind) => {
     expect(await allPages(api, { key: "k", state: "dead" })).toEqual(["t7"]);
   });
 
-  test("a bulk retry goes in batches, and touches only what its filter names", async () => {
+  test("a bulk action changes the tasks that were selected and are still in their state, and no others", async () => {
     const { store, client, api } = await migrated(kind);
-    await fill(store, 600, { name: "case when n <= 450 then 'a' else 'b' end", state: "'dead'" });
-    const batches: number[] = [];
-    for (let cursor, more = true; more; more = cursor !== undefined) {
-      const batch = await api.post("retry-many", { state: "dead", name: "a", cursor });
-      batches.push(batch.changed);
-      cursor = batch.cursor;
-    }
-    expect(batches).toEqual([200, 200, 50]);
-    expect(await client.counts()).toMatchObject({ waiting: 450, dead: 150 });
-    expect(await api.post("cancel-many", {})).toMatchObject({ status: 400 });
+    await fill(store, 300, { name: "case when n <= 200 then 'a' else 'b' end" });
+    const { seqs, nonce, cursor } = await api.get("select", { state: "waiting", name: "a" });
+    expect([seqs.length, cursor]).toEqual([200, undefined]);
+    await client.enqueue("a", undefined, { id: "later" });
+    await client.reschedule("t1", { delay: "1h" });
+
+    expect(await api.post("cancel-many", { state: "waiting", nonce }, seqs.join())).toMatchObject({ changed: 199 });
+    expect(await client.counts()).toMatchObject({ waiting: 101, scheduled: 1, cancelled: 199 });
+    expect(await api.post("delete-many", { state: "cancelled", nonce: 1 }, seqs.join())).toMatchObject({
+      changed: 199,
+    });
+    expect(await api.post("cancel-many", { state: "waiting", nonce })).toMatchObject({ status: 400 });
   });
 
   test("large counts are capped at first, then exact, and are repeated only as their size allows", async () => {
@@ -208,15 +183,20 @@ onBothStores((kind) => {
     await client.space("orders").tryTake(["paid", 1]);
     await client.enqueue("job", { big: "y".repeat(900_000) }, { id: "../a b?#" });
 
-    expect(await api.get("spaces")).toMatchObject({ spaces: [{ name: "orders", tuples: 3, capped: false }] });
-    expect((await api.get("tuples", { space: "orders" })).tuples.at(-1).text).toBe("(20011 bytes)");
-    expect((await api.get("tuples", { space: "orders", pattern: '["paid", "*"]' })).tuples).toMatchObject([
-      { text: "[ 'paid', 1 ]", isOnLoan: true },
-      { text: "[ 'paid', 2n ]", isOnLoan: false },
-    ]);
+    expect(await api.get("spaces")).toMatchObject({ spaces: [{ name: "orders", tuples: 3, loans: 1, capped: [] }] });
+    const { seq, value } = (await api.get("tuples", { space: "orders" })).tuples.at(-1);
+    expect(value).toEqual({ text: "(20011 bytes)", isCut: true });
+    expect((await api.get("tuple", { seq })).text).toContain("x".repeat(20_000));
+    for (const pattern of ['["paid", "*"]', '["paid", *]', `'["paid", ANY]'`]) {
+      expect((await api.get("tuples", { space: "orders", pattern })).tuples).toMatchObject([
+        { value: { text: "[ 'paid', 1 ]" }, isOnLoan: true },
+        { value: { text: "[ 'paid', 2n ]" }, isOnLoan: false },
+      ]);
+    }
     const view = await api.get("task", { id: "../a b?#" });
     expect(view).toMatchObject({ state: "waiting", blockedBy: "unserved" });
     expect(JSON.stringify(view).length).toBeLessThan(60_000);
+    expect((await api.get("value", { id: "../a b?#", field: "input" })).text).toContain("y".repeat(900_000));
   });
 });
 
@@ -355,6 +335,9 @@ test.each([
   ["tasks", { state: "done' or 1=1 --" }, /`state` cannot be/],
   ["tasks", { cursor: "nonsense.1.1" }, /`cursor` cannot be/],
   ["tasks", { name: "a\0" }, /`name` cannot be/],
+  ["tasks", { since: "yesterday" }, /`since` cannot be/],
+  ["tasks", { group: "g" }, /`state` cannot be/],
+  ["history", { span: "1y" }, /`span` cannot be/],
   ["task", {}, /`id` cannot be/],
   ["charts", { span: "soon" }, /`span` cannot be/],
   ["tuples", { space: "s", pattern: "{" }, /`pattern` cannot be/],

@@ -1,49 +1,16 @@
 import { once } from "node:events";
 import { serve } from "@hono/node-server";
-import { type Browser, chromium } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { task } from "watchbill";
 import { dashboard } from "watchbill/dashboard";
 import { launch } from "../cli/cli.js";
 import { connectClient, nodeOnNewStore, untilState } from "../support/nodes.js";
 import { newStore, postgresUrl } from "../support/stores.js";
-import { findProgram, startWorker, TOKEN } from "./helpers.js";
-
-const executablePath = findProgram(["chromium", "chromium-browser", "google-chrome"], "chromium");
-const http = { port: 0, token: false } as const;
+import { executablePath, http, useBrowser } from "./browser.js";
+import { startWorker, TOKEN } from "./helpers.js";
 
 describe.skipIf(!executablePath)("in a browser", () => {
-  let browser: Browser;
-  beforeAll(async () => {
-    browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-  });
-  afterAll(() => browser.close());
-
-  /** The test fails if the page throws, breaks its own policy, or asks anything of another server. */
-  async function open(url: string, width = 1280) {
-    const page = await browser.newPage({ viewport: { width, height: 800 } });
-    const faults: unknown[] = [];
-    page.setDefaultTimeout(60_000);
-    page.on("pageerror", (error) => faults.push(error));
-    page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
-    page.on(
-      "request",
-      (request) => new URL(request.url()).origin !== new URL(url).origin && faults.push(request.url()),
-    );
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(url);
-    const region = (name: string) => page.getByRole("region", { name, exact: true });
-    return {
-      page,
-      region,
-      follow: (name: string) => page.getByRole("link", { name }).first().click(),
-      press: (name: string) => page.getByRole("button", { name, exact: true }).last().click(),
-      see: (text: string | RegExp) => page.getByText(text).first().waitFor(),
-    };
-  }
+  const open = useBrowser();
 
   test("a worker is killed, and its takeover appears in the fleet and in the task's timeline", async () => {
     const store = await newStore(postgresUrl ? "postgres" : "sqlite");
@@ -77,13 +44,14 @@ describe.skipIf(!executablePath)("in a browser", () => {
       .toEqual([
         "Enqueued",
         `Started on ${doomed.id}`,
-        "Recorded reserve\n\n'reserved'",
+        "Recorded reserve",
         `Taken over from ${doomed.id}\n\nIts process had ended.`,
         `Started on ${heir.id}`,
-        "Recorded charge\n\n'charged'",
+        "Recorded charge",
         "Done",
       ]);
     await see("{ total: 5n }");
+    await region("Steps").getByText("'reserved'").waitFor();
     await follow("Overview");
     await see("1 takeover in the charts");
     server.child.kill("SIGINT");
@@ -107,13 +75,16 @@ describe.skipIf(!executablePath)("in a browser", () => {
     const { page, follow, press, see } = await open(`${node.url}/#/dead`);
     await see("Error: SMTP is down");
     await follow("Next page");
-    await page.getByRole("link", { name: "mail:0" }).focus();
+    await see("Previous page");
+    const link = page.locator("tbody .id").last();
+    const id = await link.innerText();
+    await link.focus();
     await page.keyboard.press("Tab");
     await page.keyboard.press("Enter");
-    await untilState(node, "mail:0", "done");
+    await untilState(node, id, "done");
     expect(await node.counts()).toMatchObject({ dead: 59 });
     await press("Retry all");
-    await press("Retry all");
+    await press("Retry 59 tasks");
     await see("Retried 59 tasks.");
     await see("No dead letters");
     await expect.poll(() => node.counts()).toMatchObject({ done: 60 });
@@ -128,7 +99,7 @@ describe.skipIf(!executablePath)("in a browser", () => {
     await page.goto(`${node.url}/#/task?id=unwanted`);
     await see("Its name is paused.");
     await press("Cancel");
-    await press("Cancel");
+    await press("Cancel the task");
     await untilState(node, "unwanted", "cancelled");
     await follow("Overview");
     await press("Resume");
@@ -145,6 +116,7 @@ describe.skipIf(!executablePath)("in a browser", () => {
     await untilState(node, (await node.enqueue(evil, { html } as never, { id: html, meta: html })).id, "dead");
     await node.space(html).write([html]);
     await node.pause(evil, { key: html });
+    await node.setLimit(evil, { key: html, concurrency: 1 });
 
     const { page } = await open(node.url!, 390);
     for (const route of [
@@ -152,6 +124,7 @@ describe.skipIf(!executablePath)("in a browser", () => {
       "tasks",
       "dead",
       "schedules",
+      "limits",
       "spaces",
       `task?${new URLSearchParams({ id: html })}`,
     ]) {
@@ -192,6 +165,7 @@ describe.skipIf(!executablePath)("in a browser", () => {
     for (const [name, text] of Object.entries(empty)) await follow(name).then(() => see(text));
     await page.getByRole("searchbox", { name: "Find a task" }).fill("nobody");
     await page.keyboard.press("Enter");
-    await see('There is no task with the id "nobody".');
+    await see('There is no task "nobody".');
+    expect(await page.getByRole("searchbox", { name: "Find a task" }).inputValue()).toBe("");
   });
 });

@@ -177,7 +177,10 @@ export async function runEveryOperation(
     ],
     ["read endings", () => store.readEndings(ids())],
     ["read states", () => store.readStates(ids())],
-    ["list children", () => store.listChildren(parents[0].seq, 10)],
+    [
+      "list children",
+      () => store.listTasks({ parent: parents[0].id, order: "index", limit: 10, after: undefined, values: [] }),
+    ],
     ["claim the joined", claim],
     ["sleep", () => finish({ kind: "suspended", step: "z", wakeAt: Date.now() + 1e9, targets: [] })],
     ["resume early", () => Promise.all(held.map((task) => store.resumeEarly(task, 1)))],

@@ -1,5 +1,6 @@
 import { Command } from "commander";
 import { realClock } from "../../base/clock.js";
+import { shorten } from "../../base/shorten.js";
 import { TASK_STATES } from "../../store/contract.js";
 import type { TaskSummary } from "../../client/task-info.js";
 import { wholeNumberFrom } from "../input/flag-parsers.js";
@@ -7,7 +8,7 @@ import { addFilterOptions, type FilterFlags, filterOf, hasFilter } from "../inpu
 import { type JsonFlag, jsonOption, note, report } from "../output/print.js";
 import { type Session, type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { table } from "../output/table.js";
-import { quoted, relativeTime, safe, shorten, showValue } from "../output/text.js";
+import { quoted, relativeTime, safe, showValue } from "../output/text.js";
 import { showError, showState } from "../output/tasks.js";
 
 interface ListFlags extends StoreFlag, JsonFlag, FilterFlags {

@@ -1,24 +1,16 @@
 import { Command } from "commander";
 import { realClock } from "../../base/clock.js";
+import { shorten } from "../../base/shorten.js";
 import type { ErrorData } from "../../definitions/error-data.js";
 import type { TaskInfo } from "../../client/task-info.js";
 import { Failure } from "../errors.js";
-import { type JsonFlag, jsonOption, report } from "../output/print.js";
+import { type JsonFlag, jsonOption, report, toJson } from "../output/print.js";
 import { isFrame, usersStack } from "../output/stack.js";
 import { type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { columns } from "../output/table.js";
-import {
-  formatCount,
-  heading,
-  paint,
-  quoted,
-  relativeTime,
-  safe,
-  safeLines,
-  shorten,
-  showValue,
-} from "../output/text.js";
-import type { Obstacle } from "../../client/obstacle.js";
+import { formatCount, heading, paint, quoted, relativeTime, safe, safeLines, showValue } from "../output/text.js";
+import { formatPattern } from "../../definitions/tuple-text.js";
+import type { Awaiting, Obstacle } from "../../client/obstacle.js";
 import { OBSTACLES } from "../../client/wording.js";
 import { describeEntry, showState } from "../output/tasks.js";
 
@@ -44,7 +36,7 @@ export function showCommand(): Command {
 }
 
 function factsOf(task: TaskInfo): string {
-  const { state, blockedBy, runAt } = task;
+  const { state, blockedBy, waitingFor, runAt } = task;
   const text = (value: string | undefined) => value && safe(value);
   const stored = (value: unknown) => (value === undefined ? undefined : shorten(showValue(value), VALUE_LENGTH));
   const isTimed = runAt && (state === "scheduled" || state === "suspended");
@@ -53,7 +45,9 @@ function factsOf(task: TaskInfo): string {
     name: text(task.name),
     state: showState(state) + (blockedBy ? `: ${OBSTACLES[blockedBy]}${COMMAND_HINTS[blockedBy] ?? ""}` : ""),
     due: isTimed && `${relativeTime(runAt.getTime(), realClock.wallNow())}, at ${timestamp(runAt)}`,
-    step: text(task.step),
+    "waits for": waitingFor && describeAwaited(waitingFor),
+    // A step is recorded when it ends or waits, so the store does not know which one a running task is in.
+    [state === "running" || state === "waiting" ? "last step" : "step"]: text(task.step),
     node: text(task.node),
     key: text(task.key),
     tags: task.tags.map(quoted).join(", "),
@@ -70,12 +64,23 @@ function factsOf(task: TaskInfo): string {
   return columns(Object.entries(facts).flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : [])));
 }
 
+function describeAwaited(awaited: Awaiting): string {
+  if ("limit" in awaited) return `the shared limit ${quoted(awaited.limit)}`;
+  if ("message" in awaited) return `the message ${quoted(awaited.message)}`;
+  const { space, pattern } = awaited;
+  return `${pattern ? safe(formatPattern(pattern, (value) => toJson(value))) : "a tuple"} in the space ${quoted(space)}`;
+}
+
 function errorOf({ error }: TaskInfo): string | undefined {
   if (!error) return undefined;
   const chain: string[] = [];
   for (let link: ErrorData | undefined = error; link; link = link.cause) {
     const frames = usersStack(link.stack ?? "").filter(isFrame);
-    chain.push(safeLines([`${link.name}: ${link.message}`, ...frames].join("\n")));
+    chain.push(
+      safeLines(
+        [`${link.name}: ${link.message}${link.code === undefined ? "" : ` (${link.code})`}`, ...frames].join("\n"),
+      ),
+    );
   }
   const where = error.step === undefined ? "" : ` in step ${quoted(error.step)}`;
   return `${heading(`Error${where}`)}\n${chain.join("\nCaused by ")}`;

@@ -1,12 +1,13 @@
 import { Command } from "commander";
 import { realClock } from "../../base/clock.js";
+import { shorten } from "../../base/shorten.js";
 import type { StepInfo } from "../../client/task-info.js";
 import { type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { wholeNumberFrom } from "../input/flag-parsers.js";
 import { type JsonFlag, jsonOption, note, report } from "../output/print.js";
 import { table } from "../output/table.js";
 import { showError } from "../output/tasks.js";
-import { relativeTime, safe, shorten, showValue } from "../output/text.js";
+import { relativeTime, safe, showValue } from "../output/text.js";
 
 interface StepsFlags extends StoreFlag, JsonFlag {
   readonly limit: number;

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { WatchbillError } from "../../base/errors.js";
 import { usageError } from "../errors.js";
 import { formatCount } from "../output/text.js";
-import { BadJson, itemsOfArray, nextSpan, parseSpan, type Span } from "./json.js";
+import { BadJson, itemsOfArray, nextSpan, parseSpan, type Span } from "../../base/json-text.js";
 
 const MAX_MIB = 256;
 const MAX_VALUES = 1_000_000;

@@ -1,5 +1,6 @@
 import { realClock } from "../../base/clock.js";
-import { formatCount, shorten } from "./text.js";
+import { shorten } from "../../base/shorten.js";
+import { formatCount } from "./text.js";
 
 const QUIET_MS = 300;
 const REDRAW_MS = 80;

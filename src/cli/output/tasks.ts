@@ -1,9 +1,10 @@
 // A task's state, error and history as terminal text.
+import { shorten } from "../../base/shorten.js";
 import type { TaskState } from "../../store/contract.js";
 import type { ErrorData } from "../../definitions/error-data.js";
 import type { HistoryEntry } from "../../client/history.js";
 import { GROUNDS, HISTORY } from "../../client/wording.js";
-import { paint, quoted, type Style, safe, shorten } from "./text.js";
+import { paint, quoted, type Style, safe } from "./text.js";
 
 const STATE_STYLES: Record<TaskState, Style> = {
   scheduled: "blue",

@@ -21,11 +21,6 @@ export const quoted = (text: string): string => `"${safe(text)}"`;
 export const showValue = (value: unknown): string =>
   safe(inspect(value, { depth: 6, breakLength: Infinity, compact: true, maxStringLength: 1000 }));
 
-/** Truncates text, which must not contain colour codes. */
-export function shorten(text: string, maxLength: number): string {
-  return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).replace(/\p{Surrogate}$/u, "")}…`;
-}
-
 export type Style = "bold" | "dim" | "red" | "green" | "yellow" | "blue" | "magenta" | "cyan";
 
 /** Styles text, except in a pipe and under `NO_COLOR`. */

@@ -1,7 +1,8 @@
 import { realClock } from "../../base/clock.js";
 import { type Logger, type LogLevel, loggerFrom } from "../../base/logger.js";
+import { shorten } from "../../base/shorten.js";
 import { note } from "../output/print.js";
-import { paint, type Style, safe, shorten, showValue, timeOfDay } from "../output/text.js";
+import { paint, type Style, safe, showValue, timeOfDay } from "../output/text.js";
 
 const STYLES: Record<LogLevel, Style> = { debug: "dim", info: "cyan", warn: "yellow", error: "red" };
 

@@ -3,6 +3,7 @@ import type { Context, MiddlewareHandler } from "hono";
 import { parseAddress } from "../../cluster/address.js";
 import type { ApiError } from "../api/types.js";
 import { isLoopbackHost } from "../options.js";
+import { refusalPage } from "./refusal-page.js";
 
 /** Who may use a server. With neither `token` nor `authorize`, it is on loopback, and any local user may. */
 export interface AuthRules {
@@ -14,7 +15,8 @@ export interface AuthRules {
 
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
 
-function refuse(c: Context, status: 401 | 403, message: string, remedy: string): Response {
+function refuse(c: Context, status: 401 | 403, message: string, remedy: string): Response | Promise<Response> {
+  if (status === 403 && c.req.header("accept")?.includes("text/html")) return refusalPage(c, message, remedy);
   const headers = status === 401 ? { "www-authenticate": "Bearer" } : undefined;
   return c.json({ message, remedy } satisfies ApiError, status, headers);
 }
@@ -49,7 +51,11 @@ function isCrossOrigin(c: Context): boolean {
   const site = c.req.header("sec-fetch-site");
   if (site !== undefined) return site !== "same-origin";
   const origin = c.req.header("origin");
-  return origin !== undefined && URL.parse(origin)?.host !== (c.req.header("host") ?? new URL(c.req.url).host);
+  if (origin === undefined) return false;
+  // A proxy may have rewritten Host, so the page names its origin in a header of its own. Another site's page cannot send
+  // that header without a preflight, which this server never grants.
+  if (c.req.header("x-watchbill-origin") === origin) return false;
+  return URL.parse(origin)?.host !== (c.req.header("host") ?? new URL(c.req.url).host);
 }
 
 export function requireToken({ token, openOnLoopback }: AuthRules): MiddlewareHandler {

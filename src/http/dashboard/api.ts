@@ -1,15 +1,13 @@
-import { useEffect, useState } from "preact/hooks";
 import type { ApiError, Changed } from "../api/types.js";
 
 export type Params = Readonly<Record<string, string | undefined>>;
 
-const POLL_MS = 1000;
 const TIMEOUT_MS = 15_000;
 const TOKEN_KEY = "watchbill token";
 const API = `${location.origin}${location.pathname.replace(/\/$/, "")}/api/`;
 /** Fires after each action, so that every view on the page refreshes at once. */
-const changes = new EventTarget();
-const refreshViews = (): void => void changes.dispatchEvent(new Event("change"));
+export const changes = new EventTarget();
+export const refreshViews = (): void => void changes.dispatchEvent(new Event("change"));
 
 export class Failure extends Error {
   readonly status: number;
@@ -27,18 +25,33 @@ export function toQuery(params: Params): string {
   return query.size > 0 ? `?${query}` : "";
 }
 
-async function request<Answer>(method: "GET" | "POST", path: string): Promise<Answer> {
+/** No body parser of a host application, such as `express.json()`, takes a body of this type away from the handler. */
+const BODY_TYPE = "application/vnd.watchbill";
+const NO_ANSWER = "The dashboard's server does not answer.";
+const REMEDIES = {
+  GET: "This page keeps trying.",
+  POST: "The change may or may not have been made, and is not sent again. Check, and repeat it if need be.",
+} as const;
+
+async function request<Answer>(method: "GET" | "POST", path: string, body?: string): Promise<Answer> {
   const token = sessionStorage.getItem(TOKEN_KEY);
-  const headers: HeadersInit = token ? { authorization: `Bearer ${encodeToken(token)}` } : {};
-  const response = await fetch(API + path, { method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) }).catch(() => {
-    throw new Failure(0, { message: "The dashboard's server does not answer.", remedy: "This page keeps trying." });
+  const headers = {
+    ...(token && { authorization: `Bearer ${encodeToken(token)}` }),
+    ...(method === "POST" && { "content-type": BODY_TYPE, "x-watchbill-origin": location.origin }),
+  };
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  const response = await fetch(API + path, { method, headers, body, signal }).catch(() => {
+    throw new Failure(0, { message: NO_ANSWER, remedy: REMEDIES[method] });
   });
   // A proxy's error page may not be JSON.
-  const body = await response.json().catch(() => undefined);
-  if (response.ok && body) return body;
-  const unexpected = { message: `The server answered with status ${response.status}.`, remedy: "Reload the page." };
-  throw new Failure(response.status, body?.remedy ? body : unexpected);
+  const answer = await response.json().catch(() => undefined);
+  if (response.ok && answer) return answer;
+  const unexpected = { message: `The server answered with status ${response.status}.`, remedy: REMEDIES[method] };
+  throw new Failure(response.status, answer?.remedy ? answer : unexpected);
 }
+
+export const read = <Answer>(resource: string, params: Params = {}): Promise<Answer> =>
+  request("GET", resource + toQuery(params));
 
 /** Replaces characters that would make `fetch` throw. No valid token has them, so the server just refuses it. */
 const encodeToken = (token: string): string => token.replace(/[^!-~]/g, "?");
@@ -58,55 +71,9 @@ export function takeTokenFromLink(): void {
   setToken(token);
 }
 
-export async function change(action: string, params: Params): Promise<Changed> {
-  const changed = await request<Changed>("POST", action + toQuery(params));
-  refreshViews();
-  return changed;
-}
+/** Sends a change, and leaves the refresh to the caller. */
+export const send = (action: string, params: Params, body?: string): Promise<Changed> =>
+  request("POST", action + toQuery(params), body);
 
-/** After a failure, `data` is still the last answer. */
-export interface Live<Answer> {
-  readonly data?: Answer | undefined;
-  readonly failure?: Failure | undefined;
-}
-
-/** Polls an API resource while the tab is visible. Polling pauses while an element matches the selector `holdWhile`. */
-export function useLive<Answer>(
-  resource: string,
-  params: Params = {},
-  everyMs = POLL_MS,
-  holdWhile?: string,
-): Live<Answer> {
-  const path = resource + toQuery(params);
-  const [live, setLive] = useState<Live<Answer> & { path: string }>({ path });
-  useEffect(() => {
-    let timer: number | undefined;
-    let latest = 0;
-    async function poll(): Promise<void> {
-      clearTimeout(timer);
-      const turn = ++latest;
-      const update: Live<Answer> = await request<Answer>("GET", path).then(
-        (data) => ({ data, failure: undefined }),
-        (failure) => ({ failure }),
-      );
-      if (turn !== latest) return;
-      setLive((before) => ({ ...(before.path === path ? before : {}), ...update, path }));
-      if (!document.hidden) timer = window.setTimeout(tick, everyMs);
-    }
-    function tick(): void {
-      if (holdWhile && document.querySelector(holdWhile)) timer = window.setTimeout(tick, everyMs);
-      else refresh();
-    }
-    const refresh = (): void => void poll();
-    const unmounted = new AbortController();
-    changes.addEventListener("change", refresh, { signal: unmounted.signal });
-    document.addEventListener("visibilitychange", refresh, { signal: unmounted.signal });
-    refresh();
-    return () => {
-      latest++;
-      unmounted.abort();
-      clearTimeout(timer);
-    };
-  }, [path, everyMs, holdWhile]);
-  return live.path === path ? live : {};
-}
+export const change = (action: string, params: Params, body?: string): Promise<Changed> =>
+  send(action, params, body).finally(refreshViews);

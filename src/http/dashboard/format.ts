@@ -31,8 +31,24 @@ export function relative(at: number, now: number): string {
   return at > now ? `in ${duration(apartMs)}` : `${duration(apartMs)} ago`;
 }
 
-export const moment = (at: number): string =>
-  new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "long" });
+/** In the browser's time zone, or in the one given. A zone that the browser does not know gives UTC, and says so. */
+export function moment(at: number, timeZone?: string): string {
+  const format = (zone: string | undefined): string =>
+    new Date(at).toLocaleString(undefined, {
+      dateStyle: "medium",
+      timeStyle: "long",
+      hourCycle: "h23",
+      timeZone: zone,
+    });
+  try {
+    return format(timeZone);
+  } catch {
+    return format("UTC");
+  }
+}
+
+/** A count that may have stopped at a cap. */
+export const atLeast = (value: number, isCapped: boolean): string => count(value) + (isCapped ? "+" : "");
 
 export function bytes(value: number): string {
   return value < 2 ** 30 ? `${(value / 2 ** 20).toFixed(1)} MiB` : `${(value / 2 ** 30).toFixed(1)} GiB`;

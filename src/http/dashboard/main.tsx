@@ -2,42 +2,56 @@ import "uplot/dist/uPlot.min.css";
 import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/parts.css";
+import "./styles/tables.css";
+import "./styles/forms.css";
+import "./styles/task.css";
 import { type FunctionComponent, render } from "preact";
 import { useEffect } from "preact/hooks";
 import type { Summary } from "../api/types.js";
-import { Toasts } from "./actions.js";
-import { hasToken, type Params, setToken, takeTokenFromLink, useLive } from "./api.js";
+import { Dialogs } from "./actions/dialog.js";
+import { Toasts } from "./actions/toasts.js";
+import { hasToken, type Params, setToken, takeTokenFromLink } from "./api.js";
+import { useLive } from "./live.js";
 import { DeadLetters } from "./pages/dead.js";
 import { Fleet } from "./pages/fleet.js";
+import { History } from "./pages/history.js";
+import { Limits } from "./pages/limits.js";
 import { Overview } from "./pages/overview.js";
 import { Schedules } from "./pages/schedules.js";
 import { Spaces } from "./pages/spaces.js";
-import { Task } from "./pages/task.js";
+import { Task } from "./pages/task/task.js";
 import { Tasks } from "./pages/tasks.js";
-import { Card, Empty, Notice } from "./parts.js";
+import { Waiters } from "./pages/waiters.js";
+import { Card, Empty, Notice } from "./parts/basics.js";
 import { link, type Page, useRoute } from "./route.js";
+import { useScrollMemory } from "./scroll.js";
 import { Brand, SEARCH_ID, Sidebar, TITLES } from "./sidebar.js";
 import { SummaryContext } from "./summary.js";
 
 const PAGES: Record<Page, FunctionComponent<{ params: Params }>> = {
   overview: Overview,
+  history: History,
   tasks: Tasks,
   task: Task,
   dead: DeadLetters,
   fleet: Fleet,
   schedules: Schedules,
+  limits: Limits,
+  waiters: Waiters,
   spaces: Spaces,
 };
 
 function App() {
   const route = useRoute();
-  const { data: summary, failure } = useLive<Summary>("summary", {}, 2000);
+  const { data: summary, failure } = useLive<Summary>("summary", {}, { everyMs: 2000 });
   const page = Object.hasOwn(PAGES, route.page) ? (route.page as Page) : undefined;
   const View = page ? PAGES[page] : NoSuchPage;
   useEffect(() => {
     document.title = page ? `${TITLES[page]} · Watchbill` : "Watchbill";
-    scrollTo(0, 0);
-  }, [page, route.params.id, route.params.cursor]);
+  }, [page]);
+  useScrollMemory(route.hash);
+  // With stopped nodes, every page shows tasks as running that are not.
+  const problems = summary?.problems.filter(({ code }) => page === "overview" || code === "stale");
   if (failure?.status === 401) return <SignIn />;
   const remedy = summary ? `${failure?.remedy} What you see is from before.` : failure?.remedy;
   return (
@@ -48,14 +62,16 @@ function App() {
       <Sidebar page={page} summary={summary} isLive={!failure} />
       <main tabindex={-1} class="stack">
         {failure && <Notice tone="bad" message={failure.message} remedy={remedy} />}
-        {page === "overview" &&
-          summary?.problems.map(({ message, remedy }) => <Notice tone="warn" message={message} remedy={remedy} />)}
+        {problems?.map(({ message, remedy }) => (
+          <Notice tone="warn" message={message} remedy={remedy} />
+        ))}
         {summary && (
           <SummaryContext.Provider value={summary}>
             <View params={route.params} />
           </SummaryContext.Provider>
         )}
       </main>
+      <Dialogs />
       <Toasts />
     </div>
   );
@@ -91,7 +107,7 @@ function SignIn() {
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+  if (event.key !== "/" || (event.target as Element).matches("input, textarea")) return;
   event.preventDefault();
   document.getElementById(SEARCH_ID)?.focus();
 });

@@ -1,9 +1,10 @@
 import { formatDuration } from "../../base/duration.js";
-import { type ConnectionRoom, type Fleet, isLive, type Snapshot } from "../../store/contract.js";
+import { type ConnectionRoom, type Fleet, isLive, leaseState, type Snapshot } from "../../store/contract.js";
 import { DEFAULT_CONNECTIONS, poolSizes } from "../../store/settings/pool-sizes.js";
 import type { Queue } from "../statistics/queue-statistics.js";
 import { type BacklogAlarm, describeAlarm } from "../statistics/backlog-growth.js";
 import type { StoreVitals } from "../statistics/store-vitals.js";
+import { isSkippingTicks } from "./skipped-ticks.js";
 
 // The rules that detect problems. Health, the dashboard and the doctor all use them, so that they agree.
 
@@ -15,6 +16,7 @@ export interface Problem {
     | "node"
     | "wedged"
     | "lease"
+    | "stale"
     | "connections"
     | "snapshot"
     | "clock"
@@ -141,7 +143,7 @@ export function unserved(queues: readonly Queue[], forMs: number): Problem | und
   };
 }
 
-/** A schedule whose last tick failed, or else schedules that are overdue because no node has their task. */
+/** A schedule whose last tick failed, or else those that a failing run blocks, or else those that no node serves. */
 export function scheduleProblem(fleet: Fleet): Problem | undefined {
   const [failing, ...others] = fleet.failingSchedules;
   if (failing) {
@@ -151,6 +153,14 @@ export function scheduleProblem(fleet: Fleet): Problem | undefined {
       message: `The last tick of the schedule ${JSON.stringify(failing.id)} failed: ${failing.error}${more}`,
       remedy:
         "`watchbill schedules list --failing` shows them all. Remove the cause, and then trigger the schedule or wait for its next tick.",
+    };
+  }
+  const blocked = fleet.schedules.filter((row) => row.lastState === "scheduled" && isSkippingTicks(row));
+  if (blocked.length > 0) {
+    return {
+      code: "schedule",
+      message: `Schedules are dropping their ticks, because their last run has failed and waits for its next try: ${nameSome(blocked.map(({ id }) => id))}.`,
+      remedy: "Remove the cause of that run's error, or cancel the run.",
     };
   }
   const live = fleet.nodes.filter((node) => isLive(node, fleet));
@@ -163,6 +173,20 @@ export function scheduleProblem(fleet: Fleet): Problem | undefined {
     code: "schedule",
     message: `Schedules are overdue, because no live node serves their task: ${nameSome(names)}.`,
     remedy: "Start a node that has the handler, check the spelling of the name, or delete the schedules.",
+  };
+}
+
+/** Nodes that have stopped, and whose work no peer has taken over. */
+export function staleNodes(fleet: Fleet): Problem | undefined {
+  const [first, ...others] = fleet.nodes.filter((node) => leaseState(node, fleet) === "stale");
+  if (!first) return undefined;
+  const tasks = others.reduce((sum, { running }) => sum + running, first.running);
+  const more = others.length === 0 ? "" : ` Other nodes that have stopped: ${others.length}.`;
+  const held = tasks === 0 ? "" : ` Tasks that count as running, though nothing runs them: ${tasks}.`;
+  return {
+    code: "stale",
+    message: `${first.id} (pid ${first.pid} on ${first.host}) has sent no heartbeat for ${formatDuration(fleet.now - first.beatAt)}, and no node has taken its work over.${more}${held}`,
+    remedy: "Start a node: only a live one can take the work over.",
   };
 }
 

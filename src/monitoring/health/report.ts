@@ -1,4 +1,5 @@
 import type { Level } from "../../resilience/degradation.js";
+import type { SpaceSize } from "../../store/contract.js";
 import { total } from "../statistics/queue-statistics.js";
 import type { StoreStatus } from "../monitor.js";
 import type { Problem } from "../diagnosis/problems.js";
@@ -20,6 +21,8 @@ export interface FleetHealth {
   /** `capped` says that more are waiting than were counted. */
   readonly backlog: { readonly waiting: number; readonly capped: boolean; readonly oldestWaitMs: number } | undefined;
   readonly throughput: { readonly donePerSecond: number; readonly deadPerSecond: number } | undefined;
+  /** Up to 100 tuple spaces. `capped` names the counts that are lower bounds. */
+  readonly spaces: readonly SpaceSize[] | undefined;
   readonly store: {
     readonly responseMs: number | undefined;
     /** On PostgreSQL, of Watchbill's own tables. */
@@ -65,7 +68,7 @@ export type Health = OwnHealth &
 export const statusOf = (ready: boolean, problems: readonly unknown[]): Health["status"] =>
   ready ? (problems.length > 0 ? "degraded" : "ok") : "down";
 
-export function fleetHealth({ stats, vitals }: StoreStatus): FleetHealth {
+export function fleetHealth({ stats, vitals, spaces }: StoreStatus): FleetHealth {
   const { responseMs, sizeBytes, walBytes, freeBytes, clockSkewMs } = vitals ?? {};
   const queues = stats?.queues;
   return {
@@ -79,6 +82,7 @@ export function fleetHealth({ stats, vitals }: StoreStatus): FleetHealth {
       donePerSecond: total(queues, ({ donePerSecond }) => donePerSecond),
       deadPerSecond: total(queues, ({ deadPerSecond }) => deadPerSecond),
     },
+    spaces: spaces?.spaces,
     store: { responseMs, sizeBytes, walBytes, freeBytes, clockSkewMs },
   };
 }

@@ -1,12 +1,13 @@
+import type { Fleet } from "../../store/contract.js";
 import { type QueueStats, isUncounted } from "./queue-statistics.js";
 
 export type Measure = "throughput" | "backlog" | "oldestWaitMs";
 
-export interface Charts {
+export interface Charts<Measures extends string = Measure> {
   readonly times: readonly number[];
   /** The busiest names, and then, under `null`, all others together. A `null` value is a gap. */
-  readonly series: readonly ({ readonly name: string | null } & Record<Measure, readonly (number | null)[]>)[];
-  /** When nodes were evicted. */
+  readonly series: readonly ({ readonly name: string | null } & Record<Measures, readonly (number | null)[]>)[];
+  /** When nodes were evicted, within the time that the charts cover. */
   readonly takeovers: readonly number[];
 }
 
@@ -23,7 +24,10 @@ export const HISTORY_MS = 3_600_000;
 const DETAIL = { forMs: 300_000, thenEveryMs: 10_000 } as const;
 /** Samples further apart than this are drawn with a gap, because nothing is known of the time between. */
 const GAP_MS = 90_000;
-const NAMES_CHARTED = 7;
+export const NAMES_CHARTED = 7;
+
+export const takeoverTimes = ({ evictions }: Fleet): number[] =>
+  evictions.filter(({ grounds }) => grounds !== "left").map(({ at }) => at);
 
 /** The last hour of this process's queue statistics, for the dashboard's charts. */
 export class ChartHistory {
@@ -48,7 +52,7 @@ export class ChartHistory {
       return true;
     });
     this.#samples.push({ at, points: new Map(points) });
-    this.#takeovers = fleet.evictions.filter(({ grounds }) => grounds !== "left").map((eviction) => eviction.at);
+    this.#takeovers = takeoverTimes(fleet);
   }
 
   chart(spanMs: number, only: string | undefined): Charts {
@@ -88,7 +92,7 @@ export class ChartHistory {
         ...names.sort().map((name) => series(name, [name])),
         ...(others.length > 0 ? [series(null, others)] : []),
       ],
-      takeovers: this.#takeovers.filter((at) => at >= from),
+      takeovers: this.#takeovers.filter((at) => at >= (samples[0]?.at ?? Infinity)),
     };
   }
 }

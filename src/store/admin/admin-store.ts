@@ -9,10 +9,10 @@ import { cancel, retry } from "./cascades.js";
 import { deleteFamilies } from "./delete-families.js";
 import { countMatches, readNextSeq } from "./filters.js";
 import { identifyTask, readEndingsOfEach, readStates, readTask } from "./inspect.js";
-import { listChildren, listTasks } from "./list.js";
+import { listTasks } from "./list.js";
 import { reschedule } from "./reschedule.js";
 import { listSteps } from "./step-pages.js";
-import { listSpaces, listTuples } from "./spaces.js";
+import { listTuples } from "./spaces.js";
 
 export function adminStore(database: Database, runner: Runner): AdminStore {
   const read = runner.groupRead(CLIENT_READ);
@@ -39,8 +39,6 @@ export function adminStore(database: Database, runner: Runner): AdminStore {
     markOlderTasks: (name) => runner.writeAlone(() => markOlderTasks(name), "engine"),
     assignTags: (assignments, nonce) => runner.writeAlone(() => assignTags(assignments, nonce), "engine"),
     readTaggingProgress: (beforeSeq) => database.run(() => readTaggingProgress(beforeSeq), CLIENT_READ),
-    listChildren: (parent, limit) => database.run(() => listChildren(parent, limit), CLIENT_READ),
-    listSpaces: (limit, cap) => database.run(() => listSpaces(limit, cap), CLIENT_READ),
     listTuples: (space, pattern, limit) => database.run(() => listTuples(space, pattern, limit), CLIENT_READ),
   };
 }

@@ -41,6 +41,8 @@ const SORTED_BY_SEQ = ["scheduled", "suspended", "dead", "cancelled"] as const;
 const SCAN_ROWS = 5000;
 /** How many rows one statement of a `newest` search may read: so many pages at first, then more, up to a maximum. */
 const BUDGET = { firstPages: 8, growth: 4, maxRows: 200_000 } as const;
+/** The same search for a page in `index` order gives a short page once its budget has reached this. */
+const SHORT_PAGE_BUDGET = 15_000;
 
 const isSortedBySeq = (state: TaskState | undefined): state is (typeof SORTED_BY_SEQ)[number] =>
   SORTED_BY_SEQ.some((sorted) => sorted === state);
@@ -75,7 +77,7 @@ function toPage(found: ListCursor[], limit: number, scannedTo?: ListCursor): Mat
  */
 function* findNewest(request: ListRequest): Operation<Matches> {
   const { name, state, limit } = request;
-  if (isByNameAndState(request) && isSortedBySeq(state)) {
+  if (request.order === "newest" && isByNameAndState(request) && isSortedBySeq(state)) {
     const names = name === undefined ? yield* readNames(state) : [name];
     if (names.length <= MAX_NAMES) return toPage(yield* readState(state, names, request, limit + 1), limit);
   }
@@ -88,6 +90,7 @@ function* findNewest(request: ListRequest): Operation<Matches> {
     beforeSeq = scan.next.seq;
     const rest = budget <= BUDGET.maxRows && (yield* readIfRare(request, beforeSeq, budget, limit + 1 - found.length));
     if (rest) return toPage([...found, ...rest], limit);
+    if (request.order === "index" && budget >= SHORT_PAGE_BUDGET) return toPage(found, limit, scan.next);
   }
 }
 
@@ -103,7 +106,7 @@ function* findInIndexOrder(request: ListRequest): Operation<Matches> {
   }
   if (state === undefined) return yield* findNewest(request);
   const names = name !== undefined || state === "running" ? [name] : yield* readNames(state);
-  if (names.length > MAX_NAMES) return yield* findNewest({ ...request, order: "newest" });
+  if (names.length > MAX_NAMES) return yield* findNewest(request);
   return toPage(yield* readState(state, names, request, limit + 1), limit);
 }
 
@@ -182,11 +185,4 @@ function indexRanges(state: TaskState, name: string | undefined, request: ListRe
   if (state === "running" || name === undefined)
     return [range("0", q`${rows} and seq + 0 < ${seq} order by seq + 0 desc`)];
   return [range("0", q`${inState(state)} and ${newestWith("name", name, upperBound(request))}`)];
-}
-
-/** Up to `limit` of a task's children, oldest first, with their errors and no other values. */
-export function* listChildren(parent: number, limit: number): Operation<TaskRow[]> {
-  const rows = yield* q<TaskRow>`
-    select ${taskColumns(["error"])} from watchbill.tasks t where parent = ${parent} limit ${limit}`;
-  return rows.sort((a, b) => a.seq - b.seq);
 }

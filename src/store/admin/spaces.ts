@@ -1,20 +1,8 @@
-import { distinct } from "../monitoring/statistics.js";
 import type { TupleKeys, TupleRow } from "../contract.js";
 import { oldestMatches } from "../space/tuple-index.js";
 import { isIn, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
-
-/** Up to `limit` tuple spaces, each with its number of tuples, counted as far as `cap`. */
-export function* listSpaces(limit: number, cap: number): Operation<{ name: string; tuples: number }[]> {
-  const [spaces] = yield* atomically([
-    q<{ name: string; tuples: number }>`
-      select s.value as name,
-        (select count(*) from (select 1 from watchbill.tuples where space = s.value limit ${cap}) found) as tuples
-      from (${distinct("space", q`from watchbill.tuples where true`, limit)}) s order by s.value`,
-  ]);
-  return spaces;
-}
 
 const LONGEST_BODY = 16_384;
 

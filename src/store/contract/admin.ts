@@ -39,8 +39,6 @@ export interface AdminStore {
   assignTags(assignments: readonly TagAssignment[], nonce: number): Promise<boolean>;
   /** The names that have tasks below `beforeSeq` which still need their tags. `position` changes as nodes get further. */
   readTaggingProgress(beforeSeq: number): Promise<{ name: string; position: string }[]>;
-  listChildren(parent: number, limit: number): Promise<TaskRow[]>;
-  listSpaces(limit: number, cap: number): Promise<{ name: string; tuples: number }[]>;
   listTuples(space: string, pattern: TupleKeys | undefined, limit: number): Promise<TupleRow[]>;
 }
 
@@ -157,6 +155,9 @@ export const TASK_VALUES = ["input", "result", "error", "meta", "progress"] as c
 
 export type TaskValue = (typeof TASK_VALUES)[number];
 
+/** How many of a task's latest claims its history covers. */
+export const HISTORY_CLAIMS = 50;
+
 export interface EventRow {
   readonly kind: EventKind;
   readonly fence: number;
@@ -223,7 +224,7 @@ export interface ListRequest extends ListFilter {
   /**
    * `newest` is newest first under every filter, and fills the page however long the search takes.
    * `index` is cheaper. One state, of one name or of all, comes in the order of its index: waiting tasks in the order in
-   * which they will run, and done or dead ones by end time. A filter by more than name and state may give a short page.
+   * which they will run, and done or dead ones by end time. Any other filter may give a short page.
    */
   readonly order: "newest" | "index";
   readonly limit: number;

@@ -1,4 +1,4 @@
-import type { Claim, EventKind, Grounds, Note } from "../contract.js";
+import { type Claim, type EventKind, type Grounds, HISTORY_CLAIMS, type Note } from "../contract.js";
 import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
@@ -14,9 +14,6 @@ export interface NewEvent {
   /** Set on a takeover that was counted as a crash. */
   readonly isCrash?: true | undefined;
 }
-
-/** How many of a task's latest claims its history covers. */
-const HISTORY_CLAIMS = 50;
 
 /** The lock keeps an event from committing beside the deletion of its task, which would leave it behind. */
 const TASK_EXISTS = hasAny(q`from watchbill.tasks t where t.seq = r.task for key share`);

@@ -1,17 +1,16 @@
 import type { FleetView, NodeView } from "../../api/types.js";
-import { useLive } from "../api.js";
-import { duration, plural, sentence } from "../format.js";
-import { Badge, Card, type Column, Empty, Heading, Loaded, Table, type Tone, When } from "../parts.js";
 import { GROUNDS } from "../../../client/wording.js";
+import { duration, plural, sentence } from "../format.js";
+import { useLive } from "../live.js";
+import { Badge, Card, Empty, Heading, Loaded, type Tone } from "../parts/basics.js";
+import { type Column, Table } from "../parts/table.js";
+import { When } from "../parts/when.js";
 
-/** Three missed heartbeats. */
-const LATE_MS = 3000;
 const SLOW_LOOP_MS = 100;
 const PHI_CEILING = 99;
 
-function statusOf({ evicted, beatAt, gossip }: NodeView, now: number): [string, Tone] {
-  if (evicted) return ["evicted", "bad"];
-  if (now - beatAt > LATE_MS) return ["not beating", "bad"];
+function statusOf({ lease, gossip }: NodeView): [string, Tone] {
+  if (lease !== "live") return [lease, "bad"];
   // The node's heartbeats reach the store, so it keeps its tasks whatever gossip reports.
   if (gossip?.status === "dead") return ["unreachable", "warn"];
   return gossip?.status === "suspect" ? ["suspect", "warn"] : ["alive", "good"];
@@ -25,41 +24,52 @@ function nodeColumns(now: number): Column<NodeView>[] {
         <>
           <div class="row tight">
             <span class="mono strong">{id}</span>
-            {gossip?.isLeader && <span class="badge calm minor">leader</span>}
+            {gossip?.isLeader && <span class="badge calm">leader</span>}
           </div>
-          <small class="clip">{`${host}, pid ${pid}`}</small>
+          <small class="text">{`${host}, pid ${pid}`}</small>
         </>
       ),
     },
     {
       title: "Status",
       cell(node) {
-        const [status, tone] = statusOf(node, now);
+        const [status, tone] = statusOf(node);
         return <Badge tone={tone}>{status}</Badge>;
       },
     },
     { title: "Load", cell: (node) => <Load node={node} /> },
     {
       title: "Phi",
-      class: "number minor",
+      class: "number",
       cell: ({ gossip }) => gossip && Math.min(PHI_CEILING, gossip.phi).toFixed(1),
     },
     {
       title: "Loop delay",
-      class: "number minor",
+      class: "number",
       cell: ({ gossip }) => gossip?.report && <LoopDelay ms={gossip.report.loopDelayMs} />,
     },
     {
       title: "Last beat",
-      class: "number minor",
-      cell: ({ beatAt }) => `${(Math.max(0, now - beatAt) / 1000).toFixed(1)}s ago`,
+      class: "number",
+      cell: ({ beatAt }) => `${duration(Math.max(0, now - beatAt))} ago`,
     },
-    { title: "Up for", class: "number minor", cell: ({ joinedAt }) => duration(Math.max(0, now - joinedAt)) },
-    { title: "Version", class: "number minor", cell: ({ gossip }) => gossip?.report?.version },
+    {
+      title: "Up for",
+      class: "number",
+      cell: ({ lease, joinedAt }) => (lease === "live" ? duration(Math.max(0, now - joinedAt)) : undefined),
+    },
+    { title: "Version", class: "number", cell: ({ gossip }) => gossip?.report?.version },
     {
       title: "Serves",
-      class: "number minor",
-      cell: ({ serves }) => <span title={serves.join(", ")}>{plural(serves.length, "name")}</span>,
+      class: "number",
+      cell: ({ serves }) => (
+        <details>
+          <summary>{plural(serves.length, "name")}</summary>
+          {serves.map((name) => (
+            <div class="text">{name}</div>
+          ))}
+        </details>
+      ),
     },
   ];
 }
@@ -74,23 +84,35 @@ function Load({ node: { running, gossip } }: { node: NodeView }) {
   if (slots === undefined) return <>{plural(running, "task")}</>;
   const busy = Math.min(running, slots);
   return (
-    <div class="row tight" title={`It holds ${plural(running, "task")}.`}>
-      <div class="track load busy minor">
+    <div class="row tight">
+      <div class="track load busy">
         <i style={{ width: `${(100 * busy) / slots}%` }} />
       </div>
       {busy} / {slots}
+      {running > busy && <small>+{running - busy} ahead</small>}
     </div>
   );
 }
 
 const SINGLETON_COLUMNS: Column<FleetView["singletons"][number]>[] = [
-  { title: "Name", cell: ({ name }) => <span class="clip strong">{name}</span> },
+  { title: "Name", cell: ({ name }) => <span class="text strong">{name}</span> },
   {
     title: "Held by",
-    cell: ({ owner }) => (owner ? <span class="mono">{owner}</span> : <Badge tone="warn">vacant</Badge>),
+    cell: ({ owner, isHeld }) =>
+      isHeld ? (
+        <span class="mono">{owner}</span>
+      ) : (
+        <>
+          <Badge tone="warn">vacant</Badge> {owner && <small>Its last holder has stopped.</small>}
+        </>
+      ),
   },
-  { title: "Term", class: "number minor", cell: ({ fence }) => fence },
-  { title: "Since", class: "number minor", cell: ({ since }) => <When at={since} /> },
+  { title: "Term", class: "number", cell: ({ fence }) => fence },
+  {
+    title: "Since",
+    class: "number",
+    cell: ({ since, owner, isHeld }) => <When at={owner && !isHeld ? null : since} />,
+  },
 ];
 
 const EVICTION_COLUMNS: Column<FleetView["evictions"][number]>[] = [
@@ -99,7 +121,7 @@ const EVICTION_COLUMNS: Column<FleetView["evictions"][number]>[] = [
     cell: ({ node, host, pid }) => (
       <>
         <span class="mono strong">{node}</span>
-        <small class="clip">{`${host}, pid ${pid}`}</small>
+        <small class="text">{`${host}, pid ${pid}`}</small>
       </>
     ),
   },
@@ -109,17 +131,16 @@ const EVICTION_COLUMNS: Column<FleetView["evictions"][number]>[] = [
   },
   {
     title: "What was seen",
-    class: "wide minor",
-    cell: ({ grounds }) => <span class="clip">{sentence(GROUNDS[grounds])}</span>,
+    class: "wide",
+    cell: ({ grounds }) => <span class="text">{sentence(GROUNDS[grounds])}</span>,
   },
   {
     title: "Evicted by",
-    class: "minor",
     cell: ({ node, evictedBy }) => (evictedBy === node ? "itself" : <span class="mono">{evictedBy}</span>),
   },
   {
     title: "After last beat",
-    class: "number minor",
+    class: "number",
     cell: ({ at, lastBeatAt }) => duration(Math.max(0, at - lastBeatAt)),
   },
   { title: "When", class: "number", cell: ({ at }) => <When at={at} /> },

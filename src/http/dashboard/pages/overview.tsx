@@ -1,24 +1,30 @@
 import type { ComponentChildren } from "preact";
 import type { Charts } from "../../api/types.js";
 import type { Queue } from "../../../monitoring/statistics/queue-statistics.js";
-import { PauseAction } from "../actions.js";
-import { type Params, useLive } from "../api.js";
-import { Chart, colourOf, Swatch } from "../chart.js";
+import { PauseAction } from "../actions/pause.js";
+import type { Params } from "../api.js";
 import { count, duration, plural, short } from "../format.js";
-import { Badge, Card, type Column, Empty, Heading, Table, Tabs, When } from "../parts.js";
+import { useLive } from "../live.js";
+import { Badge, Card, Empty, Heading, Notice, Tabs } from "../parts/basics.js";
+import { Chart, colourOf, Swatch } from "../parts/chart.js";
+import { type Column, Table } from "../parts/table.js";
+import { When } from "../parts/when.js";
 import { link } from "../route.js";
 import { countIn, named, sum, tasksIn, useSummary } from "../summary.js";
 
 const SPANS = { "5m": 300_000, "15m": 900_000, "1h": 3_600_000 } as const;
 const rate = (perSecond: number): string => `${short(perSecond)}/s`;
+/** Tasks that the store counts as running, though no live node could be running them. */
+const strandedIn = ({ servedBy, counts }: Queue): number => (servedBy === 0 ? counts.running : 0);
 
 export function Overview({ params }: { params: Params }) {
-  const { queues: all, pauses, nodes } = useSummary();
+  const { queues: all, hasMoreNames, pauses, nodes } = useSummary();
   const { name } = params;
   const span = Object.hasOwn(SPANS, params.span ?? "") ? (params.span as keyof typeof SPANS) : "15m";
-  const { data: charts } = useLive<Charts>("charts", { span: String(SPANS[span]), name }, 2000);
+  const { data: charts } = useLive<Charts>("charts", { span: String(SPANS[span]), name }, { everyMs: 2000 });
   const queues = named(all, name);
   const oldestWaitMs = Math.max(0, ...queues.map((queue) => queue.oldestWaitMs));
+  const stranded = sum(queues, strandedIn);
   const keyPauses = pauses.filter((pause) => pause.key !== null && pause.name === (name ?? pause.name));
   if (all.length === 0) return <Welcome hasNodes={nodes > 0} />;
   return (
@@ -26,16 +32,37 @@ export function Overview({ params }: { params: Params }) {
       <Heading title={name ?? "Overview"} about={name && <a href={link("overview", { span })}>Back to all names</a>}>
         <Tabs
           label="Time span"
-          tabs={Object.keys(SPANS).map((text) => ({
-            text,
-            href: link("overview", { name, span: text }),
-            on: text === span,
-          }))}
+          tabs={[
+            ...Object.keys(SPANS).map((text) => ({
+              text,
+              href: link("overview", { name, span: text }),
+              on: text === span,
+            })),
+            { text: "Longer", href: link("history", { name }), on: false },
+          ]}
         />
       </Heading>
+      {nodes === 0 && (
+        <Notice tone="bad" message="No node is running, so no task starts." remedy="Start one with `watchbill run`." />
+      )}
+      {hasMoreNames && (
+        <Notice
+          tone="busy"
+          message={`There are more than ${all.length} names, and these figures cover only ${all.length}.`}
+          remedy="The Tasks page finds any name, and `watchbill status` counts them all."
+        />
+      )}
       <div class="tiles">
-        <Tile label="Running" href={link("tasks", { state: "running", name })} value={countIn(queues, "running")}>
-          on {plural(name ? sum(queues, ({ servedBy }) => servedBy) : nodes, "node")}
+        <Tile
+          label="Running"
+          href={link("tasks", { state: "running", name })}
+          value={count(tasksIn(queues, "running") - stranded)}
+        >
+          {stranded > 0 ? (
+            <span class="error">{count(stranded)} held by nodes that have stopped</span>
+          ) : (
+            `on ${plural(name ? sum(queues, ({ servedBy }) => servedBy) : nodes, "node")}`
+          )}
         </Tile>
         <Tile label="Scheduled" href={link("tasks", { state: "scheduled", name })} value={countIn(queues, "scheduled")}>
           delayed or backing off
@@ -49,7 +76,7 @@ export function Overview({ params }: { params: Params }) {
           value={countIn(queues, "dead")}
           isBad={tasksIn(queues, "dead") > 0}
         >
-          {count(Math.round(60 * sum(queues, ({ deadPerSecond }) => deadPerSecond)))} a minute now
+          {count(Math.round(60 * sum(queues, ({ deadPerSecond }) => deadPerSecond)))} in the last minute
         </Tile>
       </div>
       <div class="charts">
@@ -87,11 +114,10 @@ export function Overview({ params }: { params: Params }) {
             keyOf={(pause) => JSON.stringify([pause.name, pause.key])}
             empty={null}
             columns={[
-              { title: "Name", cell: (pause) => <span class="clip">{pause.name}</span> },
-              { title: "Key", class: "wide", cell: ({ key }) => <span class="mono clip">{key}</span> },
+              { title: "Name", cell: (pause) => <span class="text">{pause.name}</span> },
+              { title: "Key", class: "wide", cell: ({ key }) => <span class="mono text">{key}</span> },
               {
                 title: "Ends",
-                class: "minor",
                 cell: ({ until }) => (until === null ? "when resumed" : <When at={until} />),
               },
               {
@@ -124,14 +150,17 @@ const Tile = ({ label, href, value, isBad, children }: TileProps) => (
 );
 
 function queueColumns(charts: Charts | undefined, span: string): Column<Queue>[] {
-  const tally = (title: string, state: keyof Queue["counts"], style = ""): Column<Queue> => ({
+  const tally = (title: string, state: keyof Queue["counts"]): Column<Queue> => ({
     title,
-    class: `number ${style}`,
+    class: "number",
     cell: (queue) =>
       queue.counts[state] === 0 ? (
         <span class="faint">0</span>
       ) : (
-        <a class={state === "dead" ? "error" : "quiet"} href={link("tasks", { name: queue.name, state })}>
+        <a
+          class={state === "dead" || (state === "running" && strandedIn(queue) > 0) ? "error" : "quiet"}
+          href={link("tasks", { name: queue.name, state })}
+        >
           {countIn([queue], state)}
         </a>
       ),
@@ -141,11 +170,11 @@ function queueColumns(charts: Charts | undefined, span: string): Column<Queue>[]
     return (
       <div class="row tight">
         <Swatch colour={charts && index >= 0 ? colourOf(charts, index) : "--line"} />
-        <a class="clip quiet strong" href={link("overview", { name, span })} title={name}>
+        <a class="text quiet strong" href={link("overview", { name, span })}>
           {name}
         </a>
         {paused && <Badge tone="warn">paused</Badge>}
-        {servedBy === 0 && counts.waiting + counts.scheduled + counts.suspended > 0 && (
+        {servedBy === 0 && counts.waiting + counts.running + counts.scheduled + counts.suspended > 0 && (
           <Badge tone="bad">unserved</Badge>
         )}
       </div>
@@ -155,20 +184,20 @@ function queueColumns(charts: Charts | undefined, span: string): Column<Queue>[]
     { title: "Name", cell: title },
     {
       title: "Throughput",
-      class: "number minor",
+      class: "number",
       cell: ({ donePerSecond }) => (donePerSecond > 0 ? rate(donePerSecond) : undefined),
     },
     tally("Waiting", "waiting"),
     {
       title: "Oldest wait",
-      class: "number minor",
+      class: "number",
       cell: ({ oldestWaitMs }) => (oldestWaitMs > 0 ? duration(oldestWaitMs) : undefined),
     },
-    tally("Running", "running", "minor"),
-    tally("Scheduled", "scheduled", "minor"),
-    tally("Suspended", "suspended", "minor"),
-    tally("Done", "done", "minor"),
-    tally("Dead", "dead", "minor"),
+    tally("Running", "running"),
+    tally("Scheduled", "scheduled"),
+    tally("Suspended", "suspended"),
+    tally("Done", "done"),
+    tally("Dead", "dead"),
     { title: "", class: "number", cell: ({ name, paused }) => <PauseAction name={name} isPaused={paused} /> },
   ];
 }

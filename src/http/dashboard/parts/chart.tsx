@@ -1,16 +1,21 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 import Plot from "uplot";
-import type { Charts, Measure } from "../api/types.js";
+import type { ActivityMeasure, Charts, Measure } from "../../api/types.js";
+import { moment } from "../format.js";
+
+type AnyCharts = Charts | Charts<ActivityMeasure>;
+type Series = Record<Measure | ActivityMeasure, readonly (number | null)[]>;
 
 const HEIGHT = 190;
 /** The time axis grows with the history, from this up to the span that was chosen. */
 const LEAST_SPAN_MS = 60_000;
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const DURATION_STEPS = [
-  100, 250, 500, 1e3, 2e3, 5e3, 1e4, 15e3, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 72e5, 216e5, 432e5,
+  1, 2, 5, 10, 25, 50, 100, 250, 500, 1e3, 2e3, 5e3, 1e4, 15e3, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 72e5, 216e5,
+  432e5,
 ];
 
-export const colourOf = (charts: Charts, index: number): string =>
+export const colourOf = (charts: AnyCharts, index: number): string =>
   charts.series[index]?.name === null ? "--faint" : `--series-${index + 1}`;
 
 export const Swatch = ({ colour }: { colour: string }) => <i class="swatch" style={{ background: `var(${colour})` }} />;
@@ -18,15 +23,25 @@ export const Swatch = ({ colour }: { colour: string }) => <i class="swatch" styl
 const clockTime = (at: number, withSeconds: boolean): string =>
   new Date(at).toLocaleTimeString([], { hourCycle: "h23", timeStyle: withSeconds ? "medium" : "short" });
 
+const DAY_MS = 86_400_000;
+const ARROW_STEPS: Partial<Record<string, number>> = { ArrowLeft: -1, ArrowRight: 1 };
+
+function axisTime(at: number, stepMs: number): string {
+  const isMidnight = stepMs >= DAY_MS || new Date(at).setHours(0, 0, 0, 0) === at;
+  return isMidnight
+    ? new Date(at).toLocaleDateString([], { month: "short", day: "numeric" })
+    : clockTime(at, stepMs < 60_000);
+}
+
 interface ChartProps {
-  readonly charts: Charts;
-  readonly measure: Measure;
+  readonly charts: AnyCharts;
+  readonly measure: keyof Series;
   readonly label: string;
   readonly format: (value: number) => string;
 }
 
 export function Chart(props: ChartProps) {
-  const { charts, measure, label, format } = props;
+  const { charts, label, format } = props;
   const box = useRef<HTMLDivElement>(null);
   const plot = useRef<Plot | undefined>(undefined);
   const latest = useRef(props);
@@ -50,18 +65,35 @@ export function Chart(props: ChartProps) {
   }, [JSON.stringify(charts.series.map(({ name }) => name))]);
   useEffect(() => plot.current?.setData(dataOf(props)), [charts]);
 
+  function moveCursor(event: KeyboardEvent): void {
+    const step = ARROW_STEPS[event.key];
+    const to = step && charts.times[(pointer ?? charts.times.length) + step];
+    if (!to) return;
+    event.preventDefault();
+    plot.current?.setCursor({ left: plot.current.valToPos(to, "x"), top: 0 });
+  }
+
+  const figure = (value: number | null | undefined): string => (typeof value === "number" ? format(value) : "–");
+  const lines = linesOf(props);
   const at = charts.times[pointer ?? -1];
   return (
     <div class="chart">
-      <div ref={box} role="img" aria-label={`${label} over time. The table below has the present figures.`} />
+      <div
+        ref={box}
+        role="img"
+        tabindex={0}
+        aria-label={`${label} over time. The arrow keys go through its figures.`}
+        onKeyDown={moveCursor}
+        onBlur={() => plot.current?.setCursor({ left: -10, top: -10 })}
+      />
       {at && (
-        <div class="tip">
-          <strong>{clockTime(at, true)}</strong>
+        <div class="tip" role="status">
+          <strong>{moment(at)}</strong>
           {charts.series.map((series, index) => (
             <div>
               <Swatch colour={colourOf(charts, index)} />
-              <span class="clip">{series.name ?? "others"}</span>
-              <b>{format(series[measure][pointer as number] ?? 0)}</b>
+              <span class="text">{series.name ?? "others"}</span>
+              <b>{figure(lines[index]?.[pointer as number])}</b>
             </div>
           ))}
         </div>
@@ -70,8 +102,17 @@ export function Chart(props: ChartProps) {
   );
 }
 
-const dataOf = ({ charts, measure }: ChartProps) =>
-  [charts.times, ...charts.series.map((series) => series[measure])] as unknown as Plot.AlignedData;
+const linesOf = ({ charts, measure }: ChartProps) =>
+  charts.series.map((series) => (series as unknown as Series)[measure]);
+const dataOf = (props: ChartProps) => [props.charts.times, ...linesOf(props)] as unknown as Plot.AlignedData;
+
+/** A value between two gaps makes no line, so it is drawn as a point. */
+function lonePoints({ data }: Plot, series: number): number[] {
+  const values = Array.from(data[series] ?? []);
+  return values.flatMap((value, index) =>
+    value !== null && (values[index - 1] ?? values[index + 1] ?? null) === null ? index : [],
+  );
+}
 
 function createPlot(element: HTMLElement, props: () => ChartProps, onPoint: (index: number | undefined) => void): Plot {
   const { charts, measure, format } = props();
@@ -81,8 +122,8 @@ function createPlot(element: HTMLElement, props: () => ChartProps, onPoint: (ind
     () =>
       style.getPropertyValue(colour) + opacity;
   const axis = { stroke: paint("--muted"), font: `11px ${style.fontFamily}`, ticks: { show: false } };
-  const isDuration = measure === "oldestWaitMs";
-  const least = isDuration ? 1000 : 4;
+  const isDuration = measure.endsWith("Ms");
+  const least = measure === "oldestWaitMs" ? 1000 : 4;
 
   function markTakeovers(plot: Plot): void {
     const { ctx, bbox } = plot;
@@ -117,7 +158,7 @@ function createPlot(element: HTMLElement, props: () => ChartProps, onPoint: (ind
         size: 28,
         space: 80,
         grid: { show: false },
-        values: (_, times, __, ___, step) => times.map((at) => clockTime(at, step < 60_000)),
+        values: (_, times, __, ___, step) => times.map((at) => axisTime(at, step)),
       },
       {
         ...axis,
@@ -132,7 +173,12 @@ function createPlot(element: HTMLElement, props: () => ChartProps, onPoint: (ind
       {},
       ...charts.series.map((_, index) => {
         const colour = colourOf(charts, index);
-        return { stroke: paint(colour), fill: paint(colour, "12"), width: 1.75, points: { show: false } };
+        return {
+          stroke: paint(colour),
+          fill: paint(colour, "12"),
+          width: 1.75,
+          points: { show: false, size: 4, fill: paint(colour), filter: lonePoints },
+        };
       }),
     ],
     hooks: {

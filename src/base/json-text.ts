@@ -1,7 +1,7 @@
 // Splits JSON text into values, each of which `JSON.parse` then parses. Knowing where a value lies lets an error name
 // its line, and lets us check numbers as they were written, before they are rounded. A real JSON scanner, such as
 // jsonc-parser's, would give misleading errors: it reads `007` or `2024-01-31` as several numbers that lack commas.
-import { shorten } from "../output/text.js";
+import { shorten } from "./shorten.js";
 
 /** Where one value lies in a text. */
 export interface Span {

@@ -1,0 +1,123 @@
+import type { ComponentChildren as Children } from "preact";
+import type { TaskState } from "../../../store/contract.js";
+import type { Live } from "../live.js";
+import { link } from "../route.js";
+
+export type Tone = "good" | "busy" | "warn" | "bad" | "calm" | "plain";
+
+export const STATE_TONES: Record<TaskState, Tone> = {
+  scheduled: "plain",
+  waiting: "warn",
+  running: "busy",
+  suspended: "calm",
+  done: "good",
+  dead: "bad",
+  cancelled: "plain",
+};
+
+export const Badge = ({ tone, children }: { tone: Tone; children: Children }) => (
+  <span class={`badge ${tone}`}>{children}</span>
+);
+
+export const State = ({ state }: { state: TaskState }) => <Badge tone={STATE_TONES[state]}>{state}</Badge>;
+
+export const None = () => <span class="faint">–</span>;
+
+export const TaskLink = ({ id }: { id: string }) => (
+  <a class="mono id" href={link("task", { id })}>
+    {id}
+  </a>
+);
+
+export function Heading({ title, about, children }: { title: Children; about?: Children; children?: Children }) {
+  return (
+    <header class="heading">
+      <div>
+        <h1>{title}</h1>
+        {about && <p>{about}</p>}
+      </div>
+      <div class="row">{children}</div>
+    </header>
+  );
+}
+
+export function Card({ title, aside, children }: { title?: string; aside?: Children; children: Children }) {
+  return (
+    <section class="card" aria-label={title}>
+      {title && (
+        <header>
+          <h2>{title}</h2>
+          {aside}
+        </header>
+      )}
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ title, children }: { title: string; children?: Children }) {
+  return (
+    <div class="empty">
+      <strong>{title}</strong>
+      <p>{children}</p>
+    </div>
+  );
+}
+
+interface NoticeProps {
+  readonly tone: Tone;
+  readonly message: string;
+  readonly remedy?: string | undefined;
+  readonly children?: Children;
+}
+
+export function Notice({ tone, message, remedy, children }: NoticeProps) {
+  // Our own sentences mark names of options and commands as Markdown does.
+  const marked = (text: string) => text.split("`").map((part, index) => (index % 2 ? <code>{part}</code> : part));
+  return (
+    <div class={`notice ${tone}`} role={tone === "bad" ? "alert" : "status"}>
+      <strong>{marked(message)}</strong> {remedy && marked(remedy)} {children}
+    </div>
+  );
+}
+
+/** Shows a request's data, or its own error. Server and store failures are shown once, at the top of the page. */
+export function Loaded<Answer>({ live, children }: { live: Live<Answer>; children: (data: Answer) => Children }) {
+  const { data, failure } = live;
+  const isFinal = failure?.status === 400 || failure?.status === 404;
+  if (data && !isFinal) {
+    return (
+      <>
+        {children(data)}
+        {live.isHeld && (
+          <div class="held notice calm" role="status">
+            This list stands still while you point at it.
+          </div>
+        )}
+      </>
+    );
+  }
+  return (
+    <Card>
+      {failure ? <Empty title={failure.message}>{failure.remedy}</Empty> : <div class="empty loading">Loading…</div>}
+    </Card>
+  );
+}
+
+export function Tabs({
+  label,
+  tabs,
+}: {
+  label: string;
+  tabs: readonly { href: string; on: boolean; text: Children }[];
+}) {
+  return (
+    <nav class="tabs" aria-label={label}>
+      {tabs.map(({ href, on, text }) => (
+        <a href={href} aria-current={on ? "true" : undefined}>
+          {text}
+        </a>
+      ))}
+    </nav>
+  );
+}
