@@ -1,5 +1,5 @@
 // What the dashboard costs with a million tasks stored: how long its requests take, and how much throughput ten open
-// tabs and a scrape each second take away. Usage: node bench/dashboard.mjs [sqlite] [postgres]
+// tabs and a scrape each second take away. Usage: node bench/dashboard.mjs [--no-drain] [sqlite] [postgres]
 //
 // Throughput wanders by more than the tabs take from it, so two long stretches cannot be compared. Instead each second
 // is cut in two, and the tabs send that second's requests early in the first slice. They ask as often as ever, and the
@@ -25,34 +25,52 @@ const SLICE_MS = 510;
 /** Leaves the rest of the slice for the last answers, and for the counts and the garbage that they set off. */
 const ASKING_MS = 240;
 
-// The rare name and the dead tasks are the oldest, where a search from the newest would take longest to find them.
-const SEED = `
-  with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < ${TASKS}),
+const NOW = Date.now();
+const HOUR = 3_600_000;
+const numbers = (count) =>
+  `with recursive numbers (n) as (select 1 union all select n + 1 from numbers where n < ${count})`;
+const ERROR = `'{"name":"Error","step":"charge","message":"Order ' || n || ' failed","stack":"${"x".repeat(1000)}"}'`;
+
+// The rare name and the dead tasks are the oldest, where a search from the newest would take longest to find them. The
+// tasks were enqueued ten a second. The first has 60,000 children, and 50 names have been busy all week.
+const SEED = [
+  `${numbers(TASKS)},
     states as (select n, case when n <= 10000 then 'dead' when n <= 100000 then 'done' when n <= 110000 then 'scheduled'
       else 'waiting' end as state from numbers)
-  insert into watchbill.tasks (id, name, state, key, rank, created_at, scheduled_at, run_at, ended_at, version, nonce, input)
+  insert into watchbill.tasks
+    (id, name, state, key, tags, parent, error, rank, created_at, scheduled_at, run_at, ended_at, version, nonce, input)
   select 't' || (${TASKS} + n), case when n <= 5 then 'rare' when n <= 110000 then 'old' || n % 10 else 'work' end, state,
-    case when n <= 50000 then 'tenant' end, 0, NOW, NOW, case when state = 'scheduled' then NOW + 86400000 else NOW end,
-    case when n <= 100000 then NOW - 1000000 + n end, 1, 0, '{"order":' || n || '}' from states`.replaceAll(
-  "NOW",
-  Date.now(),
-);
+    case when n <= 50000 then 'tenant' end, case when n <= 50000 then '["customer"]' end,
+    case when n between 2 and 60001 then 1 end, case when state = 'dead' then ${ERROR} end, 0, ${NOW} - 100 * (${TASKS} - n), ${NOW},
+    ${NOW} + case when state = 'scheduled' then 86400000 else 0 end, case when n <= 100000 then ${NOW} - 1000000 + n end,
+    1, 0, '{"order":' || n || '}' from states`,
+  ...[60_000, HOUR].map(
+    (width) => `${numbers((51 * 168 * HOUR) / width)}
+      insert into watchbill.activity
+      select ${width}, case when n % 51 = 0 then '' else 'name' || n % 51 end,
+        ${NOW - (NOW % HOUR)} - cast(n / 51 as bigint) * ${width}, 9, 1, 1, 9, 90, 20, 9, 90, 20 from numbers`,
+  ),
+  `${numbers(100_000)} insert into watchbill.tuples (id, space, written_at, keys, body)
+    select 'u' || n, 'space' || n % 20, ${NOW}, '', '[1]' from numbers`,
+];
 
 const REQUESTS = [
-  "GET /api/summary",
-  "GET /api/charts",
-  "GET /api/fleet",
-  "GET /api/spaces",
-  "GET /api/tasks",
-  ...["waiting", "running", "scheduled", "done", "dead"].map((state) => `GET /api/tasks?state=${state}`),
-  "GET /api/tasks?name=rare",
-  "GET /api/tasks?name=work",
-  "GET /api/tasks?key=tenant&state=waiting",
-  `GET /api/task?id=t${2 * TASKS}`,
-  "POST /api/retry-many?state=dead",
-  "GET /health",
-  "GET /metrics",
-];
+  ...["summary", "charts", "fleet", "spaces", "waiters", "limits", "schedules", "error-groups"],
+  ...["1h", "6h", "24h", "7d"].map((span) => `history?span=${span}`),
+  "tasks",
+  ...["waiting", "running", "scheduled", "done", "dead"].map((state) => `tasks?state=${state}`),
+  ...["rare", "old3", "work"].map((name) => `tasks?name=${name}`),
+  "tasks?key=tenant&state=waiting",
+  "tasks?tag=customer&state=dead",
+  `tasks?since=${NOW - 1000}`,
+  `tasks?until=${NOW - 20 * HOUR}`,
+  `tasks?name=rare&since=${NOW - 20 * HOUR}`,
+  `task?id=t${2 * TASKS}`,
+  `children?id=t${TASKS + 1}`,
+  ...["state=waiting", "state=done", "name=old3", "tag=customer"].map((filter) => `select?${filter}`),
+]
+  .map((path) => `GET /api/${path}`)
+  .concat("POST /api/retry-many?state=dead&nonce=1", "GET /health", "GET /metrics");
 
 /** What each tab asks, and every how many seconds, as the app does. Each also asks for the summary. */
 const TABS = [
@@ -97,9 +115,9 @@ async function withClient(store, use) {
   await use(client).finally(() => client.stop());
 }
 
-async function timed(url, method = "GET") {
+async function timed(url, method = "GET", body = undefined) {
   const sentAt = nowMs();
-  const [response] = await once(request(url, { method }).end(), "response");
+  const [response] = await once(request(url, { method }).end(body), "response");
   await once(response.resume(), "end");
   if (response.statusCode !== 200) throw new Error(`${url} answered ${response.statusCode}.`);
   return nowMs() - sentAt;
@@ -110,8 +128,15 @@ async function timeRequests({ url }) {
   for (const round of range(5)) {
     for (const [line, tookMs] of times) {
       const [method, path] = line.split(" ");
+      const seqs = range(200).map((index) => 1000 + 200 * round + index);
       // A parameter of its own keeps each round from being given the answer of the last.
-      tookMs.push(await timed(`${url}${path}${path.includes("?") ? "&" : "?"}round=${round}`, method));
+      tookMs.push(
+        await timed(
+          `${url}${path}${path.includes("?") ? "&" : "?"}round=${round}`,
+          method,
+          method === "POST" ? seqs.join() : undefined,
+        ),
+      );
     }
     await sleep(500);
   }
@@ -160,6 +185,7 @@ function report(name, times, seconds) {
   const spread = (tookMs) => `${formatNumber(median(tookMs))} | ${formatNumber(Math.max(...tookMs))}`;
   console.log(`\n| ${name} | Median ms | Worst ms |\n| --- | --- | --- |`);
   for (const [line, tookMs] of times) console.log(`| ${line} | ${spread(tookMs)} |`);
+  if (seconds.length === 0) return;
   console.log(`| The tabs' requests, during the drain | ${spread(seconds.flatMap(({ asked }) => asked.tookMs))} |\n`);
   console.log(`Undisturbed: ${formatNumber(rateOf(seconds.flatMap(({ quiet }) => quiet)))} tasks a second.`);
   console.log(`Ten tabs and a scrape each second cost ${estimate(seconds.map(cost))}, over ${seconds.length} seconds.`);
@@ -179,7 +205,7 @@ const STORES = {
     const location = join(folder, "store.db");
     return {
       location,
-      seed: () => new Sqlite(location).exec(SEED.replace("watchbill.", "watchbill_")).close(),
+      seed: () => new Sqlite(location).exec(SEED.join(";").replaceAll("watchbill.", "watchbill_")).close(),
       copy() {
         const copy = join(folder, "copy.db");
         for (const suffix of ["-wal", "-shm"]) rmSync(copy + suffix, { force: true });
@@ -193,7 +219,7 @@ const STORES = {
     const { url, remove } = await startPostgres({ max_wal_size: "4GB" });
     return {
       location: url,
-      seed: () => runOn(url, SEED, "vacuum analyze"),
+      seed: () => runOn(url, ...SEED, "vacuum analyze"),
       async copy() {
         await runOn(url, "drop database if exists copy", "create database copy template postgres strategy file_copy");
         return new URL("/copy", url).href;
@@ -203,13 +229,13 @@ const STORES = {
   },
 };
 
-async function measure(name) {
+async function measure(name, drains) {
   const store = await STORES[name]();
   try {
     await withClient(store.location, (client) => client.counts());
     await store.seed();
     const seconds = [];
-    for (const round of range(DRAINS.count)) {
+    for (const round of range(drains)) {
       const warmUpMs = 1000 * (1 + round / DRAINS.count);
       seconds.push(...(await withWorker(await store.copy(), (worker) => drain(worker, warmUpMs))));
     }
@@ -222,4 +248,8 @@ async function measure(name) {
 
 const args = process.argv.slice(2);
 if (args[0] === "--work") await work(args[1]);
-else for (const name of args.length > 0 ? args : Object.keys(STORES)) await measure(name);
+else {
+  const names = args.filter((arg) => arg !== "--no-drain");
+  const drains = names.length < args.length ? 0 : DRAINS.count;
+  for (const name of names.length > 0 ? names : Object.keys(STORES)) await measure(name, drains);
+}

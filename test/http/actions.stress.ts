@@ -7,13 +7,15 @@ import { executablePath, http, useBrowser } from "./browser.js";
 import { fill } from "./helpers.js";
 
 const kind = postgresUrl ? "postgres" : "sqlite";
+/** A node would prune tasks that died long ago. */
+const JUST_DEAD = { state: "'dead'", endedAt: String(Date.now()) };
 
 describe.skipIf(!executablePath)("actions in a browser", () => {
   const open = useBrowser();
 
   test("the second click of a double click does nothing, whatever has come under the pointer", async () => {
     const { store, node } = await nodeOnNewStore(kind, { http });
-    await fill(store, 3, { state: "'dead'", error: `'{"name":"E","message":"no"}'` });
+    await fill(store, 3, { ...JUST_DEAD, error: `'{"name":"E","message":"no"}'` });
     const { page, follow, see } = await open(`${node.url}/#/dead`);
     const posts: string[] = [];
     page.on("request", (request) => request.method() === "POST" && posts.push(new URL(request.url()).pathname));
@@ -65,7 +67,7 @@ describe.skipIf(!executablePath)("actions in a browser", () => {
 
   test("a change that fails says what was done and what is left, and goes on only when asked", async () => {
     const { store, node } = await nodeOnNewStore(kind, { http });
-    await fill(store, 450, { state: "'dead'", error: `'{"name":"E","message":"no"}'` });
+    await fill(store, 450, { ...JUST_DEAD, error: `'{"name":"E","message":"no"}'` });
     const { page, press, see } = await open(`${node.url}/#/dead`);
     let batches = 0;
     await page.route("**/api/retry?*", (route) => route.abort());
@@ -83,7 +85,7 @@ describe.skipIf(!executablePath)("actions in a browser", () => {
   test("one group of dead letters is retried, and tasks are found by tag and time, and deleted", async () => {
     const { store, node } = await nodeOnNewStore(kind, { http });
     const error = `'{"name":"E","message":"' || case when n <= 4 then 'No order ' || n else 'Timeout' end || '"}'`;
-    await fill(store, 9, { state: "'dead'", error });
+    await fill(store, 9, { ...JUST_DEAD, error });
     await node.enqueueMany(
       "tagged",
       times(3, () => ({ input: 1, tags: ["customer:1"] })),

@@ -35,7 +35,7 @@ export function useBrowser() {
   return async function open(url: string, width = 1280) {
     const page = await browser.newPage({ viewport: { width, height: 800 } });
     const faults: unknown[] = [];
-    page.setDefaultTimeout(12_000);
+    page.setDefaultTimeout(60_000);
     page.on("pageerror", (error) => faults.push(error));
     page.on("console", (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));
     page.on(

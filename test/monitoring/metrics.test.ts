@@ -70,6 +70,7 @@ test("the lease that the last node leaves behind in a crash serves nothing", asy
   expect((await scrape(server)).match(/^watchbill_(serving_nodes|nodes|problem).*/gm)).toEqual([
     'watchbill_serving_nodes{task="order"} 0',
     "watchbill_nodes 0",
+    'watchbill_problem{code="stale"} 1',
     'watchbill_problem{code="unserved"} 1',
   ]);
   expect(await (await fetch(`${server.url}/api/summary`)).json()).toMatchObject({ nodes: 0 });
