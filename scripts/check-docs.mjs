@@ -7,6 +7,7 @@ import { FRAMEWORKS } from "./guides.mjs";
 
 const pages = [
   "README.md",
+  "CHANGELOG.md",
   ...readdirSync("docs")
     .filter((name) => name.endsWith(".md"))
     .map((name) => join("docs", name)),
