@@ -39,7 +39,7 @@ const SEED = [
       else 'waiting' end as state from numbers)
   insert into watchbill.tasks
     (id, name, state, key, tags, parent, error, rank, created_at, scheduled_at, run_at, ended_at, version, nonce, input)
-  select 't' || (${TASKS} + n), case when n <= 5 then 'rare' when n <= 110000 then 'old' || n % 10 else 'work' end, state,
+  select 't' || (${TASKS} + n), case when n <= 5 then 'rare' when n <= 110000 then 'old' || (n % 10) else 'work' end, state,
     case when n <= 50000 then 'tenant' end, case when n <= 50000 then '["customer"]' end,
     case when n between 2 and 60001 then 1 end, case when state = 'dead' then ${ERROR} end, 0, ${NOW} - 100 * (${TASKS} - n), ${NOW},
     ${NOW} + case when state = 'scheduled' then 86400000 else 0 end, case when n <= 100000 then ${NOW} - 1000000 + n end,
@@ -47,15 +47,22 @@ const SEED = [
   ...[60_000, HOUR].map(
     (width) => `${numbers((51 * 168 * HOUR) / width)}
       insert into watchbill.activity
-      select ${width}, case when n % 51 = 0 then '' else 'name' || n % 51 end,
+      select ${width}, case when n % 51 = 0 then '' else 'name' || (n % 51) end,
         ${NOW - (NOW % HOUR)} - cast(n / 51 as bigint) * ${width}, 9, 1, 1, 9, 90, 20, 9, 90, 20 from numbers`,
   ),
   `${numbers(100_000)} insert into watchbill.tuples (id, space, written_at, keys, body)
-    select 'u' || n, 'space' || n % 20, ${NOW}, '', '[1]' from numbers`,
+    select 'u' || n, 'space' || (n % 20), ${NOW}, '', '[1]' from numbers`,
 ];
 
 const REQUESTS = [
-  ...["summary", "charts", "fleet", "spaces", "waiters", "limits", "schedules", "error-groups"],
+  "summary",
+  "charts",
+  "fleet",
+  "spaces",
+  "waiters",
+  "limits",
+  "schedules",
+  "error-groups",
   ...["1h", "6h", "24h", "7d"].map((span) => `history?span=${span}`),
   "tasks",
   ...["waiting", "running", "scheduled", "done", "dead"].map((state) => `tasks?state=${state}`),
@@ -115,7 +122,7 @@ async function withClient(store, use) {
   await use(client).finally(() => client.stop());
 }
 
-async function timed(url, method = "GET", body = undefined) {
+async function timed(url, method = "GET", body) {
   const sentAt = nowMs();
   const [response] = await once(request(url, { method }).end(body), "response");
   await once(response.resume(), "end");

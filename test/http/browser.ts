@@ -20,7 +20,8 @@ export async function listen(server: Server) {
 /** A dashboard with no node behind it. */
 export function serveAlone(client) {
   const handler = dashboard(client, { authorize: () => true });
-  return listen(createServer(getRequestListener(handler, { overrideGlobalObjects: false })));
+  const listener = getRequestListener(handler, { overrideGlobalObjects: false });
+  return listen(createServer((request, response) => void listener(request, response)));
 }
 
 /** Starts a browser for the present suite, and gives the function that opens a page in it. */

@@ -126,6 +126,16 @@ describe.skipIf(!executablePath)("pages in a browser", () => {
     await row(/t70.*Jan 1, 1970|t70.*Dec 31, 1969/).waitFor();
   });
 
+  test("a search goes on by itself past pieces with no match, and can be begun again", async () => {
+    const { store, client } = await migrated(kind);
+    await fill(store, 10_100, { key: "'k'", name: "case when n = 7 then 'rare' else 'job' end" });
+    const { row, follow } = await open(`${await serveAlone(client)}/#/tasks?key=k&name=rare`);
+    await row("t7").waitFor();
+    await client.enqueue("rare", undefined, { id: "newest", key: "k" });
+    await follow("Search again");
+    await row("newest").waitFor();
+  });
+
   test.each([390, 820, 1280])("at %i px no text is cut or hidden, and no fact is only in a title", async (width) => {
     const name = `${"synchronise-the-contacts-".repeat(3)}europe`;
     const job = task(name, { retries: 0, cron: "0 3 1 1 *" }, (_, run) =>

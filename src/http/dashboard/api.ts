@@ -40,9 +40,11 @@ async function request<Answer>(method: "GET" | "POST", path: string, body?: stri
     ...(method === "POST" && { "content-type": BODY_TYPE, "x-watchbill-origin": location.origin }),
   };
   const signal = AbortSignal.timeout(TIMEOUT_MS);
-  const response = await fetch(API + path, { method, headers, body, signal }).catch(() => {
-    throw new Failure(0, { message: NO_ANSWER, remedy: REMEDIES[method] });
-  });
+  const response = await fetch(API + path, { method, headers, signal, ...(body !== undefined && { body }) }).catch(
+    () => {
+      throw new Failure(0, { message: NO_ANSWER, remedy: REMEDIES[method] });
+    },
+  );
   // A proxy's error page may not be JSON.
   const answer = await response.json().catch(() => undefined);
   if (response.ok && answer) return answer;

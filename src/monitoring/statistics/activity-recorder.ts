@@ -110,7 +110,9 @@ export class ActivityRecorder implements SlotsObserver {
     this.#flushed = this.#flushed
       .then(() => this.#send())
       .catch(ignore)
-      .then(() => void (this.#hasCounts && this.#flushLater()));
+      .then(() => {
+        if (this.#hasCounts) this.#flushLater();
+      });
     return this.#flushed;
   }
 

@@ -44,7 +44,9 @@ function BulkDialog({ action, filter, group = [] }: BulkProps) {
       });
     };
   }, []);
-  useEffect(() => void (phase === "finished" && closeDialog()), [phase]);
+  useEffect(() => {
+    if (phase === "finished") closeDialog();
+  }, [phase]);
 
   const isChanging = phase === "changing" && !failure;
   const canProceed = failure !== undefined || (phase === "counted" && total > 0);

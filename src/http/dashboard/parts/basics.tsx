@@ -81,6 +81,12 @@ export function Notice({ tone, message, remedy, children }: NoticeProps) {
   );
 }
 
+export const Held = () => (
+  <div class="held notice calm" role="status">
+    This list stands still while you point at it.
+  </div>
+);
+
 /** Shows a request's data, or its own error. Server and store failures are shown once, at the top of the page. */
 export function Loaded<Answer>({ live, children }: { live: Live<Answer>; children: (data: Answer) => Children }) {
   const { data, failure } = live;
@@ -89,11 +95,7 @@ export function Loaded<Answer>({ live, children }: { live: Live<Answer>; childre
     return (
       <>
         {children(data)}
-        {live.isHeld && (
-          <div class="held notice calm" role="status">
-            This list stands still while you point at it.
-          </div>
-        )}
+        {live.isHeld && <Held />}
       </>
     );
   }

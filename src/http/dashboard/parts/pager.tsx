@@ -32,15 +32,16 @@ export function Pager({ page, params, next, isEmpty, children }: PagerProps) {
     go(page, at(next), { replaces: true });
   }, [cursor, next, isEmpty]);
   const isFirst = cursor === undefined || previous === IS_FIRST;
-  if (isEmpty ? isFirst || next !== undefined : isFirst && next === undefined && !children) return null;
+  const isOnlyPage = cursor === undefined && next === undefined;
+  if ((isEmpty && next !== undefined) || (isOnlyPage && (isEmpty || !children))) return null;
   const rememberThis = (): void => sessionStorage.setItem(keyOf(page, at(next)), isFirst ? "" : cursor);
   return (
     <footer>
       <span>{children}</span>
       <div class="row">
-        {!isFirst && previous !== "" && (
+        {cursor !== undefined && previous !== "" && (
           <a class="button small" href={link(page, at(undefined))}>
-            First page
+            {isFirst ? "Search again" : "First page"}
           </a>
         )}
         {!isFirst && previous !== null && (

@@ -1,7 +1,7 @@
 import type { Children } from "../../../api/types.js";
 import { atLeast, count } from "../../format.js";
 import { useLive } from "../../live.js";
-import { Card, STATE_TONES } from "../../parts/basics.js";
+import { Card, Held, STATE_TONES } from "../../parts/basics.js";
 import { Table } from "../../parts/table.js";
 import { COLUMNS } from "../../parts/task-table.js";
 import { link } from "../../route.js";
@@ -10,7 +10,7 @@ import { link } from "../../route.js";
 const STATES = ["done", "dead", "cancelled", "running", "suspended", "waiting", "scheduled"] as const;
 
 export function ChildrenCard({ id: parent }: { id: string }) {
-  const { data } = useLive<Children>("children", { id: parent }, { everyMs: 2000, holds: true });
+  const { data, isHeld } = useLive<Children>("children", { id: parent }, { everyMs: 2000, holds: true });
   if (!data?.total) return null;
   const { counts, total, isCapped, state, tasks } = data;
   const present = STATES.filter((each) => counts[each] > 0);
@@ -42,6 +42,7 @@ export function ChildrenCard({ id: parent }: { id: string }) {
           Shown: {count(tasks.length)} of {count(counts[state])} {state}
         </footer>
       )}
+      {isHeld && <Held />}
     </Card>
   );
 }
