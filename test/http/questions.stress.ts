@@ -1,5 +1,5 @@
 // What an operator asks of the dashboard's API, on both stores.
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { ANY, limit, message, task } from "watchbill";
 import { HOUR_MS, NO_ACTIVITY } from "../../src/store/contract.js";
 import { cliFor } from "../cli/cli.js";
@@ -191,6 +191,13 @@ onBothStores((kind) => {
     const { store, client } = await migrated(kind);
     await store.query(`insert into watchbill.nodes (id, heartbeat_at, joined_at, tag, host, pid, pooled, serves) values
       ('late', ${Date.now() - 4000}, 1, 't', 'h', 1, 0, '[]'), ('dead', ${Date.now() - 60_000}, 2, 't', 'h', 2, 0, '[]')`);
+    // However long the CLI takes to start, the late node's heartbeat stays about 4 s old.
+    const beat = () => store.query(`update watchbill.nodes set heartbeat_at = ${Date.now() - 4000} where id = 'late'`);
+    let beating: Promise<unknown> = Promise.resolve();
+    const timer = setInterval(() => {
+      beating = beating.then(beat);
+    }, 500);
+    onTestFinished(() => (clearInterval(timer), beating.then(() => {})));
     const api = apiOf(client);
     const [fleet, summary, status] = await Promise.all([
       api.get("fleet"),
