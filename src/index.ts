@@ -15,7 +15,7 @@ export type { BeatTuple } from "./space/system-space.js";
 export type { Loan, Space } from "./space/space.js";
 export { ANY, type Pattern, type Tuple } from "./definitions/tuple.js";
 export type { TupleEvent } from "./space/watch.js";
-export type { Enqueued, Grounds, TaskState } from "./store/contract.js";
+export type { Enqueued, Grounds, RecordedGrounds, TaskState } from "./store/contract.js";
 export { type SqlStatement, sql } from "./store/statements.js";
 export type { Login, SslOptions, StoreOptions } from "./store/settings/options.js";
 export type {

@@ -80,6 +80,10 @@ export class Maintenance {
     }));
   }
 
+  abandonSingletons(): void {
+    for (const runner of this.#runners) runner.abandon();
+  }
+
   wake(): void {
     this.scheduler.wake();
     this.#ticker.wake();

@@ -9,6 +9,7 @@ import { type Logger, withFields } from "../base/logger.js";
 import { checkOptions } from "../base/options.js";
 import type { LeaseState } from "../liveness/lease-state.js";
 import type { StoreAccess } from "../store/access.js";
+import { stopped } from "../store/errors.js";
 import type { Term } from "../store/contract.js";
 import { toErrorData } from "../definitions/error-data.js";
 import { inMaintenance } from "../definitions/abort-reasons.js";
@@ -49,6 +50,7 @@ export class SingletonRunner {
   #mayBeVacant = true;
   /** The node id under which this runner may hold the lock. */
   #heldAs: string | undefined;
+  #giveUpToken: CancelToken | undefined;
   #checkLease: (() => void) | undefined;
 
   constructor(singleton: Singleton, deps: SingletonRunnerDependencies) {
@@ -69,6 +71,11 @@ export class SingletonRunner {
   wake(): void {
     this.#checkLease?.();
     this.#loop.wake();
+  }
+
+  /** Waits no longer for a singleton that was told to stop, so that no timer outlives the node. */
+  abandon(): void {
+    this.#giveUpToken?.cancel(stopped());
   }
 
   /** Throws what the singleton throws, so that a supervisor starts it again with backoff. */
@@ -124,6 +131,7 @@ export class SingletonRunner {
     };
     const stop = (): void => end(stopping.reason);
     this.#checkLease = check;
+    this.#giveUpToken = giveUpToken;
     stopping.addEventListener("abort", stop);
     try {
       check();

@@ -141,12 +141,13 @@ export class RunningNode {
   }
 
   async #stop(graceMs: number): Promise<void> {
-    const { worker, supervisors, heartbeat, activity, access } = this.parts;
+    const { worker, maintenance, supervisors, heartbeat, activity, access } = this.parts;
     this.#stopping.abort(stopped());
     worker.stopClaiming();
     const singletonsStopped = supervisors.singletons.stop({ together: true });
     await worker.drain(graceMs, singletonsStopped);
     await Promise.all([worker.flush(singletonsStopped), supervisors.loops.stop({ together: true })]);
+    maintenance.abandonSingletons();
     await Promise.all([heartbeat.stop(), activity?.stop()]);
     await access.stop();
     worker.slots.stop();

@@ -84,3 +84,19 @@ onBothStores((kind) => {
     await expect.poll(() => heard).toEqual([new Date(1)]);
   });
 });
+
+test("a singleton that ignores its signal leaves no timer after `stop`", async () => {
+  const script = `import { singleton, start } from "watchbill";
+    let begin;
+    const begun = new Promise((resolve) => (begin = resolve));
+    const deaf = singleton("deaf", () => new Promise(begin));
+    const node = await start({ store: process.argv[1], singletons: [deaf], logger: false });
+    await begun;
+    await node.stop({ grace: 0 });
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    await new Promise(setImmediate);
+    console.log(process.getActiveResourcesInfo().includes("Timeout"));`;
+  const { location } = await newStore("sqlite");
+  const { stdout } = await promisify(execFile)(process.execPath, ["--input-type=module", "-e", script, location]);
+  expect(stdout.trim()).toBe("false");
+});
