@@ -25,7 +25,8 @@ export interface DashboardOptions {
  * import { connect } from "watchbill";
  * import { dashboard } from "watchbill/dashboard";
  *
- * const handler = dashboard(connect(), { basePath: "/admin/tasks", token: process.env.DASHBOARD_TOKEN ?? "" });
+ * declare function isAdmin(request: Request): Promise<boolean>;
+ * const handler = dashboard(connect(), { basePath: "/admin/tasks", authorize: isAdmin });
  *
  * // In Next.js, as app/admin/tasks/[[...path]]/route.ts:
  * export { handler as GET, handler as POST };
