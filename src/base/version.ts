@@ -1,2 +1,2 @@
 /** The package's version. It is spelt out, because a bundle has no package.json to read; a test keeps the two equal. */
-export const VERSION = "0.1.0";
+export const VERSION = "0.2.0";

@@ -7,18 +7,21 @@ import { connectClient, startNode } from "../support/nodes.js";
 import { connectPostgres, newStore, onBothStores, postgresUrl } from "../support/stores.js";
 import { startPayments } from "./payments.js";
 
-const TABLES = new Set<string>();
-for (const statement of MIGRATIONS.flatMap(({ statements }) => statements("postgres"))) {
-  const [, verb, table, renamed] = /^(create|drop|alter) table (\S+)(?: rename to (\S+))?/.exec(statement) ?? [];
-  if (verb === "create") TABLES.add(table);
-  if (verb === "drop" || renamed) TABLES.delete(table);
-  if (renamed) TABLES.add(`watchbill.${renamed}`);
+function tablesIn(dialect) {
+  const tables = new Set<string>();
+  for (const statement of MIGRATIONS.flatMap(({ statements }) => statements(dialect))) {
+    const [, verb, table, renamed] = /^(create|drop|alter) table (\S+)(?: rename to (\S+))?/.exec(statement) ?? [];
+    if (verb === "create") tables.add(table);
+    if (verb === "drop" || renamed) tables.delete(table);
+    if (renamed) tables.add(`watchbill.${renamed.replace("watchbill.", "")}`);
+  }
+  return [...tables];
 }
 
 /** A plausible migration of a future version. Running it twice would fail. */
 const ADDITIVE: Migration = {
   additive: true,
-  statements: () => [...TABLES].map((table) => `alter table ${table} add column added_later text`),
+  statements: (dialect) => tablesIn(dialect).map((table) => `alter table ${table} add column added_later text`),
 };
 const BREAKING: Migration = { additive: false, statements: () => ["create table watchbill.successor (id integer)"] };
 

@@ -1,7 +1,6 @@
 import { WatchbillError } from "../../base/errors.js";
 import { format1 } from "./format-1.js";
 import { CHANGED_BY_FORMAT_2, format2 } from "./format-2/index.js";
-import { SQL_INBOXES } from "./format-2/sql-views.js";
 import { lockMigration, lockTables } from "./locks.js";
 import { NOW } from "../sql/fragments.js";
 import { asOneTransaction, atomically, one } from "../sql/operation.js";
@@ -17,11 +16,7 @@ export interface Migration {
 
 export const MIGRATIONS: readonly Migration[] = [
   { additive: false, statements: format1 },
-  {
-    additive: false,
-    changes: CHANGED_BY_FORMAT_2,
-    statements: (dialect) => [...(dialect === "sqlite" ? SQL_INBOXES : []), ...format2(dialect)],
-  },
+  { additive: false, changes: CHANGED_BY_FORMAT_2, statements: format2 },
 ];
 
 export const LATEST_FORMAT = MIGRATIONS.length;

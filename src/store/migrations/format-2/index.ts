@@ -9,7 +9,7 @@ import { occupancy } from "./occupancy.js";
 import { retention } from "./retention.js";
 import { schedules } from "./schedules.js";
 import { SQL_FUNCTIONS } from "./sql-functions.js";
-import { SQL_VIEWS } from "./sql-views.js";
+import { SQL_INBOXES, SQL_VIEWS } from "./sql-views.js";
 import { streams } from "./streams.js";
 import { tags } from "./tags.js";
 import { tasks } from "./tasks.js";
@@ -18,6 +18,7 @@ import { vacuuming } from "./vacuuming.js";
 import { waits } from "./waits.js";
 
 const PARTS = [
+  (ddl: Ddl) => (ddl.isPostgres ? [] : SQL_INBOXES),
   leases,
   tasks,
   controls,
