@@ -45,3 +45,20 @@ export function runWithStore(sim: SimulatedCluster, seconds: number, listed = si
     sim.run(1000);
   }
 }
+
+/** A turn for driving one protocol by hand. It collects the events, and drops messages and timers. */
+export function manualTurn() {
+  const events: unknown[] = [];
+  const ignore = () => {};
+  const emit = (event) => void events.push(event);
+  return {
+    nowMs: 0,
+    awakeSinceMs: 0,
+    random: () => 0,
+    send: ignore,
+    after: ignore,
+    roughlyAfter: ignore,
+    emit,
+    events,
+  };
+}

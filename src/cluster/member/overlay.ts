@@ -70,7 +70,7 @@ export class Overlay {
   }
 
   markJoined(): void {
-    this.#tree.markJoined();
+    this.#tree.markJoined(this.#treeTurn);
   }
 
   expect(stream: string, seq: number): void {

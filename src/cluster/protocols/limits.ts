@@ -20,3 +20,6 @@ export const MAX_BROADCAST_BYTES = 64 * 1024;
 export const ID_BYTES = ID_LENGTH + 1;
 export const COUNTER_BYTES = 5;
 export const textBytes = (text: string): number => Buffer.byteLength(text) + 3;
+
+/** The share of another member's duration that can be relied on. The rest allows for clocks that run at different rates. */
+export const DRIFT_MARGIN = 0.9;

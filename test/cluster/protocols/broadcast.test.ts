@@ -1,6 +1,8 @@
 import { expect, test } from "vitest";
+import { Plumtree } from "../../../src/cluster/protocols/broadcast/plumtree.js";
+import { StreamHeads } from "../../../src/cluster/protocols/broadcast/stream-heads.js";
 import type { SimulatedMember } from "../../../src/sim/gossip/simulated-cluster.js";
-import { formed, ips } from "../helpers.js";
+import { formed, ips, manualTurn } from "../helpers.js";
 
 function listen({ host }: SimulatedMember, topic = "news"): unknown[] {
   const heard: unknown[] = [];
@@ -162,4 +164,31 @@ test("a subscriber that throws, broadcasts or leaves does not affect other subsc
   sim.run(1000);
   expect(heard).toEqual([1]);
   expect(sim.log.splice(0)).toMatchObject([{ level: "error", message: "A listener to the cluster failed." }]);
+});
+
+test("a newcomer reports a gap for the messages it skipped, unless it learns that they came before its start", () => {
+  const turn = manualTurn();
+  const settings = { announceAfterMs: 1, graftAfterMs: 1, fetchAfterMs: 1 };
+  const tree = new Plumtree(
+    { id: "self", address: "" },
+    settings,
+    () => true,
+    () => 0,
+    () => false,
+  );
+  tree.expect("older", 3, turn);
+  tree.expect("unknown", 3, turn);
+  tree.skipTo("older", 3, turn);
+  tree.markJoined(turn);
+  expect(turn.events).toEqual([{ type: "gap", stream: "unknown" }]);
+});
+
+test("a broadcast just after a member's start counts as such, although a fast clock measured its age", () => {
+  const turn = manualTurn();
+  const heads = new StreamHeads(() => []);
+  heads.start(turn);
+  turn.nowMs = 10_000;
+  const head = { stream: "sent at 100 ms", seq: 1, ageMs: 9900 * 1.05 };
+  heads.receive({ id: "fast", address: "" }, { type: "answer", heads: [head] }, turn);
+  expect(turn.events).toMatchObject([{ before: [], after: [head] }]);
 });

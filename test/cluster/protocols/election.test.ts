@@ -1,10 +1,11 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { Election, type ElectionState, ROLES, strengthOf } from "../../../src/cluster/protocols/election/election.js";
+import { Quorum } from "../../../src/cluster/protocols/election/quorum.js";
 import { PROFILES } from "../../../src/cluster/protocols/profiles.js";
 import { SimulatedCluster, type SimulatedMember } from "../../../src/sim/gossip/simulated-cluster.js";
 import { ProtocolHarness } from "../../../src/sim/gossip/protocol-harness.js";
-import { formed, ips } from "../helpers.js";
+import { formed, ips, manualTurn } from "../helpers.js";
 
 const leadersSeenBy = (members: readonly SimulatedMember[]): (string | undefined)[] => [
   ...new Set(members.map(({ host }) => host.leader()?.name)),
@@ -149,4 +150,23 @@ test("the election recovers from any corruption of its state", () => {
     expect(harness.until(() => String(followed()) !== leaderId, 5000, 250)).toBe(Infinity);
   });
   fc.assert(property, { seed: 1, numRuns: 150 });
+});
+
+test("a lease that has expired is not renewed under its term, although a smaller majority still votes", () => {
+  const turn = manualTurn();
+  let majority = 3;
+  const options = { leaseMs: 1000, isVoter: true, startedWallMs: 0, majority: () => majority };
+  const quorum = new Quorum({ id: "leader", address: "" }, options);
+  const collectVotes = (atMs: number, voters: string[]) => {
+    turn.nowMs = atMs;
+    quorum.voteForSelf(turn);
+    const vote = { type: "vote", askedMs: atMs, votedMs: atMs, forMs: 1000, term: quorum.term } as const;
+    for (const id of voters) quorum.receive({ id, address: "" }, vote, turn);
+    return quorum.lease?.term;
+  };
+  quorum.start(turn);
+  const first = collectVotes(1000, ["a", "b"]);
+  expect(collectVotes(1500, ["a"])).toBe(first);
+  majority = 2;
+  expect(collectVotes(2000, ["a"])).toBeGreaterThan(first);
 });

@@ -97,6 +97,8 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   /** For each message that was announced but has not arrived, the neighbours that announced it. */
   readonly #awaited = new Map<string, { readonly id: string; readonly round: number }[]>();
   readonly #cache = new Map<string, { readonly gossip: Gossip<Payload>; readonly atMs: number }>();
+  /** For each stream that began here under the assumption of `NEWCOMER_MS`, the last message that it skipped. */
+  readonly #unconfirmedSkips = new Map<string, number>();
   #latestLazy = new Set<string>();
   #cachedBytes = 0;
   #isAnnouncing = false;
@@ -153,11 +155,17 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   /** Treats the messages of an unknown `stream` up to `seq` as sent before this member joined. */
   skipTo(stream: string, seq: number, turn: PlumtreeTurn<Payload>): void {
     if (!this.#streams.has(stream)) this.#addStream(stream, seq, turn);
+    if (seq >= (this.#unconfirmedSkips.get(stream) ?? 0)) this.#unconfirmedSkips.delete(stream);
   }
 
-  /** Ends the assumption of `NEWCOMER_MS`. Call it once `skipTo` has said which messages came before this member. */
-  markJoined(): void {
+  /**
+   * Ends the assumption of `NEWCOMER_MS`. Call it once `skipTo` has said which messages came before this member. Any
+   * others that were skipped may have been sent after it started, so they are reported as a gap.
+   */
+  markJoined(turn: PlumtreeTurn<Payload>): void {
     this.#firstLinkMs = -Infinity;
+    for (const stream of this.#unconfirmedSkips.keys()) turn.emit({ type: "gap", stream });
+    this.#unconfirmedSkips.clear();
   }
 
   receive(from: Peer, message: PlumtreeMessage<Payload>, turn: PlumtreeTurn<Payload>): void {
@@ -311,8 +319,12 @@ export class Plumtree<Payload> implements Machine<PlumtreeMessage<Payload>, Plum
   }
 
   #stream(stream: string, sentSoFar: number, turn: PlumtreeTurn<Payload>): Stream {
-    const isNewcomer = turn.nowMs - this.#firstLinkMs < NEWCOMER_MS;
-    const state = this.#streams.get(stream) ?? this.#addStream(stream, isNewcomer ? sentSoFar : 0, turn);
+    let state = this.#streams.get(stream);
+    if (!state) {
+      const skipped = turn.nowMs - this.#firstLinkMs < NEWCOMER_MS ? sentSoFar : 0;
+      if (skipped > 0) this.#unconfirmedSkips.set(stream, skipped);
+      state = this.#addStream(stream, skipped, turn);
+    }
     state.activeMs = turn.nowMs;
     return state;
   }

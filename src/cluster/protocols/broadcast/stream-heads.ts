@@ -1,6 +1,7 @@
 // Tells a member which broadcasts exist, even if their sender has gone. A stream's "head" is the number of its latest
 // message. A live sender publishes its own heads as state, but that ends with it. So every member remembers the heads
 // that it has seen, two members compare them whenever they link, and each passes on what was new to it.
+import { DRIFT_MARGIN } from "../limits.js";
 import type { Machine, Peer, Turn } from "../machine.js";
 
 export interface Head {
@@ -60,7 +61,8 @@ export class StreamHeads implements Machine<StreamHeadsMessage, never, StreamHea
     // The peer may have dropped our link and made it again without our noticing, so it needs our heads too.
     if (type === "offer") turn.send(from, { type: "answer", heads: this.#newest(turn) }, "link");
     const news = heads.filter(({ stream, seq, ageMs }) => this.record(stream, seq, turn.nowMs - ageMs));
-    const isAfter = ({ ageMs }: Head): boolean => turn.nowMs - ageMs >= this.#horizonMs;
+    // An age was counted on other members' clocks. If they run fast, the message is younger than it seems.
+    const isAfter = ({ ageMs }: Head): boolean => turn.nowMs - DRIFT_MARGIN * ageMs >= this.#horizonMs;
     turn.emit({ before: news.filter((head) => !isAfter(head)), after: news.filter(isAfter), isFirst: !this.#hasHeard });
     this.#hasHeard = true;
     if (news.length === 0) return;
@@ -77,7 +79,7 @@ export class StreamHeads implements Machine<StreamHeadsMessage, never, StreamHea
   #newest(turn: StreamHeadsTurn): Head[] {
     return this.#byAge()
       .slice(0, MAX_HEADS_PER_MESSAGE)
-      .map(([stream, { seq, sentMs }]) => ({ stream, seq, ageMs: Math.round(turn.nowMs - sentMs) }));
+      .map(([stream, { seq, sentMs }]) => ({ stream, seq, ageMs: Math.floor(turn.nowMs - sentMs) }));
   }
 
   #forgetOldest(): void {

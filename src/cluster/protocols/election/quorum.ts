@@ -9,6 +9,7 @@
 // that. Since any two majorities share a voter, terms rise. Nothing is stored, so a restarted voter has forgotten its
 // terms. It starts from its wall clock instead, in milliseconds. Terms begin at some voter's clock and grow far more
 // slowly than time does, so that is above every earlier term, unless clocks are a lease apart.
+import { DRIFT_MARGIN } from "../limits.js";
 import type { Machine, Peer, Turn } from "../machine.js";
 
 /**
@@ -47,9 +48,6 @@ export interface QuorumLease {
   /** Known only to the leader itself. */
   readonly term?: number;
 }
-
-/** The share of a lease that its holder relies on. The rest allows for clocks that run at different rates. */
-const DRIFT_MARGIN = 0.9;
 
 export class Quorum implements Machine<QuorumMessage, never, QuorumEvent> {
   readonly #id: string;
@@ -179,13 +177,15 @@ export class Quorum implements Machine<QuorumMessage, never, QuorumEvent> {
     const votes = this.#votes ?? new Map<string, number>();
     for (const [id, untilMs] of votes) if (untilMs <= turn.nowMs) votes.delete(id);
     const untilMs = [...votes.values()].sort((a, b) => b - a)[this.#options.majority() - 1];
-    if (untilMs === undefined) {
-      if (!this.#holdsLease) return 0;
+    // The votes that are left can be a majority although the lease has expired, if a voter has gone since the last count.
+    const hasExpired = this.#lease !== undefined && this.#lease.untilMs <= turn.nowMs;
+    if (this.#holdsLease && (untilMs === undefined || hasExpired)) {
       // Another member may lead before the majority is back, so the next lease needs a term of its own.
       this.#setLease(undefined, turn);
       this.#proposeAbove(0);
       return 0;
     }
+    if (untilMs === undefined) return 0;
     // Those who voted before there was a majority have had no confirmation, and get one for their next vote.
     if (!this.#holdsLease) turn.emit("ask-again");
     if (!this.#holdsLease || untilMs !== this.#lease?.untilMs) {
