@@ -35,6 +35,20 @@ onBothStores((kind) => {
     expect(await store.readClaims("a")).toHaveLength(1);
   });
 
+  test("taking back a node's crashes writes nothing to the history of a task that was deleted meanwhile", async () => {
+    const made = await newStore(kind);
+    const { store, join, enqueue, claim, evict } = openStore(made.location);
+    await join("a");
+    await enqueue("t");
+    const [{ seq }] = await claim("a");
+    await evict("a", "silent");
+    await store.delete({ seqs: [seq], nonce: 1 });
+    const history = await made.query("select * from watchbill.events");
+    expect(history).toHaveLength(1);
+    await store.uncountCrashes("a");
+    expect(await made.query("select * from watchbill.events")).toEqual(history);
+  });
+
   test("a task is a suspect after two crashes and dead after a fifth in which it ran alone, unless it records a step", async () => {
     const { store, join, enqueue, claim, evict } = await fleet();
     await enqueue("t");

@@ -104,6 +104,7 @@ export function* uncountCrashes(node: string): Operation<void> {
     // The lock makes a repeat of this call wait for the first, and then find nothing left to take back.
     q`select 1 ${crashes} for update`,
     q`update watchbill.tasks set crashes = crashes - 1 where seq ${isIn(counted)} and crashes > 0 and state <> 'dead'`,
-    q`update watchbill.events set is_crash = null where node = ${node} and is_crash = 1`,
+    // The history of a deleted task is waiting to be removed, and takes no more writes.
+    q`update watchbill.events set is_crash = null where node = ${node} and is_crash = 1 and task ${isIn(counted)}`,
   ]);
 }
