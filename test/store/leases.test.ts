@@ -40,9 +40,10 @@ onBothStores((kind) => {
     const { store, join, enqueue, claim, evict } = openStore(made.location);
     await join("a");
     await enqueue("t");
-    const [{ seq }] = await claim("a");
+    await claim("a");
     await evict("a", "silent");
-    await store.delete({ seqs: [seq], nonce: 1 });
+    // A deletion removes the task's row first, and its history in a later commit.
+    await made.query("delete from watchbill.tasks");
     const history = await made.query("select * from watchbill.events");
     expect(history).toHaveLength(1);
     await store.uncountCrashes("a");
