@@ -157,7 +157,7 @@ export const FAULTS = [
     name: "history is never trimmed",
     only: "long history",
     breaks: ["G7"],
-    edits: [["store/queue/history.js", "HISTORY_CLAIMS = 50", "HISTORY_CLAIMS = 5000"]],
+    edits: [["store/contract/admin.js", "HISTORY_CLAIMS = 50", "HISTORY_CLAIMS = 5000"]],
   },
   {
     name: "a task that suspends does not look for a message that has just come",
