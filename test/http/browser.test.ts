@@ -3,6 +3,7 @@ import { serve } from "@hono/node-server";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { task } from "watchbill";
 import { dashboard } from "watchbill/dashboard";
+import { VERSION } from "../../src/base/version.js";
 import { launch } from "../cli/cli.js";
 import { connectClient, nodeOnNewStore, untilState } from "../support/nodes.js";
 import { newStore, postgresUrl } from "../support/stores.js";
@@ -30,7 +31,7 @@ describe.skipIf(!executablePath)("in a browser", () => {
     await region("Nodes")
       .getByRole("row")
       .filter({ hasText: doomed.id })
-      .filter({ hasText: /1 \/ 24.*0\.1\.0/ })
+      .filter({ hasText: new RegExp(`1 / 24.*${VERSION}`) })
       .waitFor();
     await region("Singletons").getByText(doomed.id).waitFor();
     await doomed.kill();
