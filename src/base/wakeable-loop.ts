@@ -28,8 +28,11 @@ export class WakeableLoop {
     if (!this.#stopped) this.#timer.fireBy(this.#clock.now() + delayMs);
   }
 
-  /** Runs `round` now and after each wake-up, until the signal aborts or `round` throws. */
-  async run(signal: AbortSignal, round: () => Promise<void>): Promise<void> {
+  /**
+   * Runs `round` now and after each wake-up, until the signal aborts or `round` throws. If it gives `"again"`, the next round
+   * follows in the same turn of the event loop, so that round must wait for I/O.
+   */
+  async run(signal: AbortSignal, round: () => Promise<"again" | void>): Promise<void> {
     // Cancel the timer at once, because a round that is waiting for the store may end long after the stop.
     const stop = (): void => {
       this.#stopped = true;
@@ -41,7 +44,7 @@ export class WakeableLoop {
     try {
       while (!signal.aborted) {
         this.#woken = false;
-        await round();
+        if ((await round()) === "again") continue;
         await new Promise<void>((resolve) => {
           if (this.#woken) this.#clock.defer(resolve);
           else this.#resume = resolve;

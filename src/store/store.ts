@@ -23,7 +23,7 @@ import { streamStore } from "./streams/stream-store.js";
 
 /** The store's connection and lifecycle, as opposed to its operations. */
 export interface StoreConnection
-  extends Pick<Database, "dialect" | "location" | "ready" | "route" | "refuseBypass" | "close"> {
+  extends Pick<Database, "dialect" | "hasRoundTrips" | "location" | "ready" | "route" | "refuseBypass" | "close"> {
   /** The hints of this process's writes, and after `listen()` those of other processes too. */
   readonly hints: Hints;
   listen(): void;
@@ -54,6 +54,7 @@ export function createStore(database: Database, clock: Clock): Store {
   };
   return {
     dialect: database.dialect,
+    hasRoundTrips: database.hasRoundTrips,
     location: database.location,
     hints,
     ready: () => database.ready(),

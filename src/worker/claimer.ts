@@ -33,6 +33,8 @@ export class Claimer {
   readonly #sharing: Map<string | undefined, FetchState[]>;
   readonly #onRoundEnd: (() => void)[] = [];
   #turn = 0;
+  /** How many tasks the last claim prefetched, or 0 if the store had fewer than it asked for. */
+  #prefetched = 0;
   #open = true;
   /** When the current round began, or `undefined` between rounds. Health checks use it to detect a stuck loop. */
   busySince: number | undefined;
@@ -101,6 +103,8 @@ export class Claimer {
       this.busySince = clock.now();
       try {
         await this.#round();
+        // Tasks that never wait for I/O would all have run by the next turn, and the node would then be idle for a round trip.
+        return this.#runsLow() ? "again" : undefined;
       } catch (error) {
         this.reconciler.noteFailedClaim();
         throw error;
@@ -140,7 +144,7 @@ export class Claimer {
     const { owner } = this.#deps.lease;
     if (owner === undefined) return;
     await this.reconciler.reconcileIfDue(owner);
-    if (this.#open && this.#deps.slots.free > 0) await this.#claim(owner);
+    if (this.#mayClaim(owner)) await this.#claim(owner);
     this.reconciler.scheduleNext();
   }
 
@@ -183,7 +187,20 @@ export class Claimer {
   }
 
   #mayClaim(owner: string): boolean {
-    return this.#open && this.#deps.slots.free > 0 && this.#deps.lease.owner === owner;
+    return this.#open && this.#deps.lease.owner === owner && (this.#deps.slots.free > 0 || this.#runsLow());
+  }
+
+  /**
+   * Whether to prefetch more although no slot is free, so that the store claims the next tasks while the node runs the last.
+   * No slot comes free while that goes on, so it is allowed only if no waiting task needs a free slot to be claimed.
+   */
+  #runsLow(): boolean {
+    const { access, slots, lease } = this.#deps;
+    if (!access.store.hasRoundTrips || !this.#open || lease.owner === undefined) return false;
+    if (this.#prefetched === 0 || (slots.queued ?? Infinity) > this.#prefetched) return false;
+    const now = access.clock.now();
+    const states = this.#unshed().filter((state) => this.#mayHaveWork(state, now));
+    return states.length > 0 && states.every((state) => state.hasOnlyPrefetchable(now));
   }
 
   async #claimPlain(
@@ -198,12 +215,11 @@ export class Claimer {
     const asking = allowed.filter((state) => state.hasPlain && !(state.definition.slots && suspected.includes(state)));
     const wanted = plainRequests(asking, slots, minPriority);
     const suspects = suspected.map(({ definition: { name, version } }) => ({ name, version }));
-    const { tasks, exhausted, fronts, foundSuspect } = await access.store.claim({
-      owner,
-      wanted,
-      suspects,
-      slots: slots.free,
-    });
+    const request = { owner, wanted, suspects, slots: slots.free };
+    this.#prefetched = 0;
+    const { tasks, exhausted, fronts, foundSuspect } = await access.store.claim(request);
+    const toPrefetch = wanted.reduce((sum, { prefetch }) => sum + prefetch, 0);
+    if (tasks.length === request.slots + toPrefetch) this.#prefetched = toPrefetch;
     if (!foundSuspect) for (const state of suspected) state.hasSuspects = false;
     const inOrder = foundSuspect ? tasks.slice(1) : tasks;
     const claimedNames = new Set(inOrder.map(({ name }) => name));

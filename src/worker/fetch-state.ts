@@ -52,6 +52,11 @@ export class FetchState {
     return Math.min(MAX_PREFETCH, Math.floor((slots * PREFETCH_MS) / this.#meanMs));
   }
 
+  /** Whether all that the name may have waiting could be taken by a claim that only prefetches. */
+  hasOnlyPrefetchable(nowMs: number): boolean {
+    return this.#prefetch > 0 && !this.hasSuspects && !this.hasLimited && this.limitedAgainAt > nowMs;
+  }
+
   /** Notes that tasks of this name may be waiting. */
   noteWork(): void {
     if (this.isLimited) this.hasLimited = true;

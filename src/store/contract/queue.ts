@@ -76,6 +76,7 @@ export interface ClaimRequest {
   readonly owner: string;
   /** At equal priority the names take turns, in this order. */
   readonly wanted: readonly Wanted[];
+  /** With none, the claim only prefetches. */
   readonly slots: number;
   /** The names among which to look for one task that may be crashing nodes. */
   readonly suspects: readonly TaskType[];

@@ -36,7 +36,7 @@ export function* claim(request: ClaimRequest, bounds: ScanBounds): Operation<Cla
   const { owner } = request;
   const suspect = yield* takeSuspect(request);
   const slots = request.slots - suspect.length;
-  const wanted = (slots === 0 ? [] : request.wanted).map((each): Asked => {
+  const wanted = (slots === 0 && suspect.length > 0 ? [] : request.wanted).map((each): Asked => {
     const scan = bounds.beginScan(each.name);
     // A name that has just been given a limit is left for a limited claim.
     return { ...each, scan, cursors: scan.cursors, condition: q`not ${hasOverride(each.name)}` };
@@ -91,7 +91,7 @@ function planForOne(owner: string, asked: Asked, free: number): Plan {
   return {
     shares: [{ asked, slots, prefetch }],
     idle: [],
-    forSlots: [takeFound(owner, next(slots), false)],
+    forSlots: slots > 0 ? [takeFound(owner, next(slots), false)] : [],
     prefetches: prefetch > 0 ? [takeFound(owner, next(prefetch), true)] : [],
   };
 }
@@ -113,8 +113,8 @@ function* planForMany(owner: string, wanted: readonly Asked[], slots: number): O
   // With more names than slots, the first task of each is enough to tell which names can win one.
   const isCrowded = wanted.length > slots;
   const all = yield* readFronts(wanted, isCrowded ? 1 : slots);
-  const best = all.toSorted((a, b) => a.tasks[0].rank - b.tasks[0].rank).slice(0, slots);
-  const topRank = best[0]?.tasks[0].rank;
+  const ranked = all.toSorted((a, b) => a.tasks[0].rank - b.tasks[0].rank);
+  const [best, topRank] = [ranked.slice(0, slots), ranked[0]?.tasks[0].rank];
   const isDecided = !isCrowded || best[slots - 1]?.tasks[0].rank === topRank;
   const fronts = isDecided
     ? best
