@@ -109,13 +109,18 @@ onBothStores((kind) => {
   });
 
   test("a search within a huge key reads a bounded number of rows, and continues from its cursor", async () => {
-    const { store, api } = await migrated(kind);
+    const { store, client, api } = await migrated(kind);
     await fill(store, 5050, { key: "'k'", state: "case when n = 7 then 'dead' else 'done' end" });
     expect(await api.get("tasks", { key: "k", state: "dead" })).toMatchObject({
       tasks: [],
       cursor: expect.any(String),
     });
     expect(await allPages(api, { key: "k", state: "dead" })).toEqual(["t7"]);
+
+    // The page asks for an empty piece only once, so that answer must not come from the cache.
+    expect(await allPages(api, { key: "k", name: "rare" })).toEqual([]);
+    await client.enqueue("rare", undefined, { id: "newest", key: "k" });
+    expect(await allPages(api, { key: "k", name: "rare" })).toEqual(["newest"]);
   });
 
   test("a bulk action changes the tasks that were selected and are still in their state, and no others", async () => {

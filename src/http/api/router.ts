@@ -16,6 +16,8 @@ const READS = { limit: 1, queue: 100 } as const;
 /** A value of the largest size may have grown by its indentation. */
 const MAX_BODY_BYTES = 4 * MAX_VALUE_BYTES;
 
+const keyOf = (path: string, params: Params): string => JSON.stringify([path, params]);
+
 /**
  * Adds routes to the dashboard's API, and bounds what they cost the store. Arguments go in the query string, because an
  * id may be `..` or hold a slash, which no path can carry.
@@ -41,6 +43,22 @@ export class Router {
   /** A route that pages poll. Identical requests within `FRESH_MS` share one read of the store. */
   poll<Answer>(path: string, read: Read<Answer>): void {
     this.#cached(path, (params) => this.#queued(read, params));
+  }
+
+  /**
+   * Like `poll`, for a search that may give a `cursor` and no rows. A page goes on past such an answer and does not ask for it
+   * again, so an old one would hide new rows for good.
+   */
+  pollSearch<Answer extends { readonly cursor?: string | undefined }>(
+    path: string,
+    read: Read<Answer>,
+    rowsOf: (answer: Answer) => readonly unknown[],
+  ): void {
+    this.poll(path, async (params) => {
+      const answer = await read(params);
+      if (answer.cursor !== undefined && rowsOf(answer).length === 0) this.#answers.delete(keyOf(path, params));
+      return answer;
+    });
   }
 
   /** Like `poll`, for the process's shared statistics. It does not wait behind other routes' reads. */
@@ -73,7 +91,7 @@ export class Router {
   #cached<Answer>(path: string, read: Read<Answer>): void {
     this.app.get(path, async (c) => {
       const params = c.req.query();
-      const key = JSON.stringify([path, params]);
+      const key = keyOf(path, params);
       const answer =
         this.#answers.get(key) ??
         new SingleFlightCache(this.#monitor.access.clock, () => read(params).then(JSON.stringify));

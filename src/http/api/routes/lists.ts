@@ -26,10 +26,14 @@ const MOST_TELLING: readonly TaskState[] = [
 export function listRoutes(router: Router, { monitor }: DashboardSource): void {
   const { store } = monitor.access;
 
-  router.poll("/tasks", async (params): Promise<TaskLines> => {
-    const { tasks, next } = await searchTasks(monitor, params, { limit: PAGE, withErrors: true });
-    return { tasks: await toLines(store, tasks), cursor: next && writeCursor(next) };
-  });
+  router.pollSearch(
+    "/tasks",
+    async (params): Promise<TaskLines> => {
+      const { tasks, next } = await searchTasks(monitor, params, { limit: PAGE, withErrors: true });
+      return { tasks: await toLines(store, tasks), cursor: next && writeCursor(next) };
+    },
+    ({ tasks }) => tasks,
+  );
 
   router.poll("/error-groups", async ({ name, cursor }): Promise<ErrorGroups> => {
     const { tasks, next } = await searchTasks(monitor, { state: "dead", name, cursor }, { withErrors: true });

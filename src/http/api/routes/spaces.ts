@@ -29,12 +29,16 @@ export function spaceRoutes(router: Router, { client, monitor }: DashboardSource
     throw new WatchbillError("NOT_FOUND", { message: "The tuple is gone.", remedy: "It was taken, or has expired." });
   });
 
-  router.poll("/waiters", async ({ space, cursor }): Promise<WaiterList> => {
-    const name = space === undefined ? undefined : label("space", space);
-    const beforeSeq = readNumber("cursor", cursor) ?? Number.MAX_SAFE_INTEGER;
-    const { waiters, next } = await store.listWaiters(name, beforeSeq, PAGE.waiters);
-    return { waiters: waiters.map(toWaiterView), cursor: next?.toString() };
-  });
+  router.pollSearch(
+    "/waiters",
+    async ({ space, cursor }): Promise<WaiterList> => {
+      const name = space === undefined ? undefined : label("space", space);
+      const beforeSeq = readNumber("cursor", cursor) ?? Number.MAX_SAFE_INTEGER;
+      const { waiters, next } = await store.listWaiters(name, beforeSeq, PAGE.waiters);
+      return { waiters: waiters.map(toWaiterView), cursor: next?.toString() };
+    },
+    ({ waiters }) => waiters,
+  );
 
   router.act("/write-tuple", async ({ space }, body) => {
     const tuple = readTuple("tuple", body);
