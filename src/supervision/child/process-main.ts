@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { Socket } from "node:net";
 import { deferred } from "../../base/deferred.js";
 import { ignore } from "../../base/ignore.js";
+import { reportCrash } from "./crash-report.js";
 import { HEARTBEAT_FD, sendBeat } from "./heartbeat-pipe.js";
 import type { ControlMessage, ModuleConfig } from "./protocol.js";
 import { runModule } from "./run-module.js";
@@ -28,14 +29,7 @@ function send(message: unknown): void {
 }
 const sendControl = (content: ControlMessage): void => send(content);
 
-process.on("uncaughtExceptionMonitor", (error) => {
-  try {
-    // The structured clone keeps an error's message, stack and cause but drops its `code`, so send that separately.
-    sendControl({ "watchbill.control": "error", error, code: (error as NodeJS.ErrnoException | undefined)?.code });
-  } catch {
-    // The error cannot be cloned. Node still prints it to standard error.
-  }
-});
+process.on("uncaughtExceptionMonitor", (error) => reportCrash(error, sendControl));
 
 const returned = await runModule(config, {
   supervisor: {

@@ -31,8 +31,15 @@ export interface SupervisorLink {
 
 /** A message of Watchbill's own. Its key tells it apart from the user's messages, which share the channel. */
 export type ControlMessage =
-  | { readonly "watchbill.control": "evaluating" | "ready" | "beat" | "sigterm" }
-  | { readonly "watchbill.control": "error"; readonly error: unknown; readonly code: unknown };
+  { readonly "watchbill.control": "evaluating" | "ready" | "beat" | "sigterm" } | CrashReport;
+
+/** An uncaught error. The structured clone keeps its message, stack and cause, so the other fields go beside it. */
+export interface CrashReport {
+  readonly "watchbill.control": "error";
+  readonly error: unknown;
+  readonly name: unknown;
+  readonly code: unknown;
+}
 
 export function isControlMessage(message: unknown): message is ControlMessage {
   return typeof message === "object" && message !== null && "watchbill.control" in message;

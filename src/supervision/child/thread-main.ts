@@ -1,6 +1,7 @@
 // The entry point of a supervised thread.
 import assert from "node:assert/strict";
 import { parentPort, workerData } from "node:worker_threads";
+import { reportCrash } from "./crash-report.js";
 import type { ControlMessage, ThreadConfig } from "./protocol.js";
 import { runModule } from "./run-module.js";
 
@@ -8,6 +9,11 @@ assert(parentPort, "Only a supervisor starts this file, as a worker thread.");
 const config = workerData as ThreadConfig;
 const parent = parentPort;
 const sendControl = (content: ControlMessage): void => parent.postMessage(content);
+
+// Node passes a thread's uncaught errors on by itself, but turns a DOMException, such as a timeout's, into `{}`.
+process.on("uncaughtExceptionMonitor", (error) => {
+  if (error instanceof DOMException) reportCrash(error, sendControl);
+});
 
 // A plain script has no abort signal, so a stop request exits the thread. `attach` replaces this for a function.
 let stop = (): void => process.exit(0);

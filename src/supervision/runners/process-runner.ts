@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { WatchbillError } from "../../base/errors.js";
 import { ignore } from "../../base/ignore.js";
+import { errorOf } from "../child/crash-report.js";
 import { HEARTBEAT_FD } from "../child/heartbeat-pipe.js";
 import { isControlMessage, type ModuleConfig } from "../child/protocol.js";
 import type { Runner } from "./runner.js";
@@ -32,7 +33,7 @@ export function processRunner(options: ProcessChild, config: ModuleConfig): Runn
     });
     child.on("message", (message) => {
       if (!isControlMessage(message)) callbacks.message(message);
-      else if (message["watchbill.control"] === "error") thrown = { error: withCode(message.error, message.code) };
+      else if (message["watchbill.control"] === "error") thrown = { error: errorOf(message) };
       else if (message["watchbill.control"] === "evaluating") callbacks.evaluating();
       else if (message["watchbill.control"] === "sigterm") gotSigterm = true;
       else callbacks.ready();
@@ -88,10 +89,6 @@ function findEntryPoint(): string {
     message: "A `process` child starts from a file of Watchbill's, which this bundle does not have.",
     remedy: "Use a `thread` child, or keep the package out of the bundle, as with esbuild's `--external:watchbill`.",
   });
-}
-
-function withCode(error: unknown, code: unknown): unknown {
-  return error instanceof Error && code !== undefined ? Object.assign(error, { code }) : error;
 }
 
 /** Kills any processes that the child spawned and left running. */

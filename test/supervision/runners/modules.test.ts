@@ -43,9 +43,21 @@ describe.concurrent.for(["thread", "process"] as const)("a %s", (kind) => {
     ["syntax.mjs", "export default (", /Unexpected end of input/],
     ["syntax.cjs", "module.exports = (;", /Unexpected token/],
     ["throws.mjs", `throw new Error("no settings");`, /no settings/],
+    ["syntax.mts", "export default (", /Unexpected end of file/],
+    ["cause.mjs", `throw new Error("bad reply", { cause: { retry() {} } });`, /bad reply/],
   ] as const)("fails the start if %s cannot be loaded", async ([file, source, message], context) => {
     const { tree } = await supervise(context, kind, file, source);
     await context.expect(tree.start()).rejects.toThrow(message);
+  });
+
+  test.for([
+    [`new DOMException("late", "TimeoutError")`, { name: "TimeoutError", message: "late" }],
+    [`Object.assign(new Error("late"), { name: "ApiError", code: "E1" })`, { name: "ApiError", code: "E1" }],
+  ] as const)("that throws %s reports that error", async ([thrown, error], context) => {
+    const source = `export default () => { throw ${thrown}; };`;
+    const { tree, seen } = await supervise(context, kind, "throws.mjs", source, { restart: "temporary" });
+    await tree.start();
+    await context.expect.poll(() => seen.exits).toMatchObject([{ reason: "crashed", error }]);
   });
 
   test.for([
