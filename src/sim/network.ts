@@ -291,6 +291,7 @@ class SimulatedEndpoint implements Endpoint {
 }
 
 class SimulatedLink implements Link {
+  readonly isCongested = false;
   readonly #endpoint: SimulatedEndpoint;
   readonly #remoteIp: string;
   #remote: SimulatedLink | undefined;

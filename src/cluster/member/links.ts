@@ -65,6 +65,10 @@ export class Links {
     return this.#outgoing.get(id)?.peer !== undefined;
   }
 
+  isCongested(id: string): boolean {
+    return this.#outgoing.get(id)?.link.isCongested ?? false;
+  }
+
   send(peer: Peer, envelope: Envelope): void {
     const connection = this.#connectionTo(peer);
     if (connection.peer) {

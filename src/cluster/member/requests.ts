@@ -52,7 +52,7 @@ export class Requests implements Machine<RequestMessage, never, never> {
     } else if (to.id === this.#selfId) {
       this.#respond(request, (reply) => this.#finish(id, reply));
     } else if (this.#links.isOpen(to.id)) {
-      this.#send(to, { type: "request", id, ...request });
+      this.#sendRequest(id, to, request);
     } else {
       this.#unsent.set(to.id, (this.#unsent.get(to.id) ?? new Set<number>()).add(id));
       this.#links.dial(to);
@@ -65,7 +65,7 @@ export class Requests implements Machine<RequestMessage, never, never> {
     this.#unsent.delete(peer.id);
     for (const id of ids) {
       const pending = this.#pending.get(id);
-      if (pending) this.#send(peer, { type: "request", id, ...pending.request });
+      if (pending) this.#sendRequest(id, peer, pending.request);
     }
   }
 
@@ -90,6 +90,13 @@ export class Requests implements Machine<RequestMessage, never, never> {
   }
 
   expire(): void {}
+
+  /** A full link would drop the request unnoticed, and its caller would wait for a timeout that proves nothing. */
+  #sendRequest(id: number, to: Peer, request: Request): void {
+    if (this.#links.isCongested(to.id)) {
+      this.#finish(id, { outcome: "refused", text: "it is too far behind with what was sent to it earlier" });
+    } else this.#send(to, { type: "request", id, ...request });
+  }
 
   #send(to: Peer, message: RequestMessage): void {
     if (!this.#isClosed) this.#links.send(to, { protocol: "requests", message });

@@ -9,6 +9,8 @@ import type { StreamCipher } from "../wire/stream-cipher.js";
  * it resumes.
  */
 const MAX_UNSENT_BYTES = 8 * 1024 * 1024;
+/** Requests are refused from here on, which leaves room for keep-alives, votes, broadcasts and replies. */
+const CONGESTED_BYTES = 6 * 1024 * 1024;
 const MAX_FRAMES_AWAITING_KEY = 16;
 /** How long a closing link waits for the other end to read its last frames. */
 const LINGER_MS = 250;
@@ -45,6 +47,10 @@ export class SocketLink implements Link {
       });
     });
     socket.write(cipher.preamble);
+  }
+
+  get isCongested(): boolean {
+    return this.#socket.writableLength > CONGESTED_BYTES;
   }
 
   send(envelope: Envelope): void {

@@ -45,6 +45,8 @@ export interface Endpoint {
 
 /** An ordered stream of frames. `send` may be called while it is still connecting. */
 export interface Link {
+  /** Whether so much is unsent that `send` is close to dropping frames. */
+  readonly isCongested: boolean;
   send(envelope: Envelope): void;
   /** Closes the link, after a short attempt to flush the frames that were already sent. */
   close(): void;

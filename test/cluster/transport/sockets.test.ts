@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { connect } from "node:net";
 import { fileURLToPath } from "node:url";
 import { expect, onTestFinished, test } from "vitest";
-import { type JoinOptions, joinCluster } from "watchbill/cluster";
+import { type JoinOptions, joinCluster, type WatchbillError } from "watchbill/cluster";
 import { parseAddress } from "../../../src/cluster/address.js";
 import { realClock } from "../../../src/base/clock.js";
 import { silentLogger } from "../../../src/base/logger.js";
@@ -87,6 +87,20 @@ test("a killed process is reported as refusing connections, and a frozen one as 
   await expect
     .poll(() => [watcher.evidence("frozen"), statuses(watcher).frozen])
     .toEqual([{ refused: false }, "alive"]);
+});
+
+test("requests that do not fit on the link to a frozen member are refused, and all the others reach it", async () => {
+  const a = await join("a");
+  const frozen = await spawnMember({ name: "frozen", ...base, seeds: [a.address] });
+  const value = "x".repeat(60_000);
+  const ask = () => a.ask("frozen", "length", value, { timeout: "10s" }).catch((error: WatchbillError) => error.code);
+  await expect.poll(ask).toBe(value.length);
+  frozen.kill("SIGSTOP");
+  const outcomes = Array.from({ length: 400 }, ask);
+  frozen.kill("SIGCONT");
+  expect(new Set(await Promise.all(outcomes))).toEqual(new Set([value.length, "REFUSED"]));
+  expect(a.stats().dropped.overflow).toBe(0);
+  expect(await ask()).toBe(value.length);
 });
 
 test("a process exits by itself after leaving, even if a peer is frozen", async () => {
