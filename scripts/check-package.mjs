@@ -62,6 +62,19 @@ try {
   assert.deepEqual(await once(worker, "exit"), [0, null]);
   passed("a user's task file, ESM and CommonJS");
 
+  // A project that emits declarations, as NestJS's template does, must be able to name each type that it infers.
+  write(
+    "library.mts",
+    `import { batch, type EnqueueOptions, type Run, type Transaction, task } from "watchbill";
+    import { fromQuery } from "watchbill/orm";
+    export const declared = [task<string>("one"), batch<string>("many", { max: 2, wait: "1s" })];
+    export const adapted = fromQuery(() => []);
+    export const parts = (run: Run, tx: Transaction, options: EnqueueOptions) => [run.log, tx.client, options.tx] as const;`,
+  );
+  const declare = ["--ignoreConfig", "--strict", "--skipLibCheck", "--declaration", "--module", "nodenext"];
+  execFileSync("npx", ["tsc", ...declare, join(folder, "library.mts")], { stdio: "inherit" });
+  passed("declarations of a user's exports");
+
   // Two minified copies of the library in one process, with no node_modules in reach.
   write("web.mjs", 'export { connect, start, WatchbillError } from "watchbill";');
   write("shared.mjs", 'import { task } from "watchbill"; export const job = task("job", { maxWaiting: 1 });');

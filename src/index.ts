@@ -16,6 +16,8 @@ export type { Loan, Space } from "./space/space.js";
 export { ANY, type Pattern, type Tuple } from "./definitions/tuple.js";
 export type { TupleEvent } from "./space/watch.js";
 export type { Enqueued, Grounds, RecordedGrounds, TaskState } from "./store/contract.js";
+export type { AdaptedTransaction } from "./store/database.js";
+export type { DriverConnection } from "./store/driver-connection.js";
 export { type SqlStatement, sql } from "./store/statements.js";
 export type { Login, SslOptions, StoreOptions } from "./store/settings/options.js";
 export type {
@@ -56,11 +58,12 @@ export { type Singleton, type SingletonContext, singleton } from "./definitions/
 export { task } from "./definitions/task.js";
 export type { StepInfo, TaskInfo, TaskSummary } from "./client/task-info.js";
 export type { Debounce, EnqueueOptions } from "./definitions/enqueue-options.js";
+export type { CallerTransaction } from "./definitions/caller-transaction.js";
 export type { Register } from "./definitions/register.js";
-export type { Child, Middleware, RaceResult, Run, Settled, StepContext } from "./definitions/run.js";
+export type { Child, Middleware, RaceResult, Run, RunLog, Settled, StepContext } from "./definitions/run.js";
 export type { CronOptions, DeadLetter, TaskOptions } from "./definitions/task-options.js";
 export type { TaskRef } from "./definitions/task-ref.js";
-export type { Task } from "./definitions/task.js";
+export type { NoHandler, Task } from "./definitions/task.js";
 export type { Transaction } from "./definitions/transaction.js";
 
 /**
