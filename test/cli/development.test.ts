@@ -1,7 +1,10 @@
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { loadEnvFiles } from "../../src/cli/connection/env-file.js";
+import { SourceWatcher } from "../../src/cli/run/source-watcher.js";
 import { connectClient, emptyItems } from "../support/nodes.js";
+import { tempFolder } from "../support/stores.js";
 import { project, runWorkers, until, watchbill } from "./cli.js";
 
 const define = (name: string, handler = "() => {}", options = "{}") =>
@@ -51,6 +54,12 @@ describe.concurrent("watchbill run", () => {
     expect([code, stderr]).toEqual([1, expect.stringMatching(/Both .*a\.mjs and .*b\.mjs export `options`/)]);
   });
 
+  test("names the files that define two tasks with one name", async ({ onTestFinished }) => {
+    const cwd = project(onTestFinished, { "a copy.mjs": define("mail"), "a.mjs": define("mail") });
+    const { code, stderr } = await watchbill(["run", "."], { cwd });
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/"mail", in .*a copy\.mjs and .*a\.mjs/)]);
+  });
+
   test("--watch drains, restarts on new code, and waits out code that does not load", async ({ onTestFinished }) => {
     const handler = `async (file) => {
       while (file && !existsSync(file)) await new Promise((resolve) => setTimeout(resolve, 10));
@@ -86,5 +95,55 @@ describe.concurrent("watchbill run", () => {
     expect(await client.result((await client.enqueue("added")).id)).toBe("added");
     child.kill("SIGINT");
     expect([(await ended).code, existsSync(join(cwd, "unwritten"))]).toEqual([0, false]);
+  });
+});
+
+test.for(["package.json", "node_modules/.package-lock.json", "node_modules/.modules.yaml", "tsconfig.base.json"])(
+  "--watch notices a new %s above the task files",
+  async (name, { onTestFinished }) => {
+    const cwd = project(onTestFinished, { "src/jobs/mail.mjs": 'import "not-yet-installed";' });
+    const watcher = new SourceWatcher([join(cwd, "src/jobs")], []);
+    await watcher.takeSnapshot();
+    writeFileSync(join(cwd, name), "{}");
+    expect(await watcher.nextChange(AbortSignal.timeout(20_000), true)).toBe(join(cwd, name));
+  },
+);
+
+describe("--env-file", () => {
+  function load(bytes: string | Buffer, cleanUp) {
+    const file = join(tempFolder(cleanUp), ".env");
+    writeFileSync(file, bytes);
+    const before = { ...process.env };
+    loadEnvFiles([file]);
+    const added = Object.entries(process.env).filter(([name]) => !(name in before));
+    loadEnvFiles([]);
+    return Object.fromEntries(added);
+  }
+
+  test.for(["utf8", "utf16le"] as const)("reads %s as Windows saves it", (encoding, { onTestFinished }) => {
+    const bytes = Buffer.from('\uFEFFENV_A=é\r\nENV_B="1\r\n2"\r\n', encoding);
+    expect(load(bytes, onTestFinished)).toEqual({ ENV_A: "é", ENV_B: "1\n2" });
+  });
+
+  test("loses no variable to the line before it", ({ onTestFinished }) => {
+    const text = "  # indented\nENV_A=1\n  \nENV_B=2\nstray words\nENV_C=\nENV_D=4\n# ENV_E=5";
+    expect(load(text, onTestFinished)).toEqual({ ENV_A: "1", ENV_B: "2", ENV_C: "", ENV_D: "4" });
+  });
+
+  test("reads quotes, comments and `export` as Node does", ({ onTestFinished }) => {
+    const text = [
+      "export ENV_A = a=b c # comment",
+      'ENV_B="x # \\n" # comment',
+      "ENV_C='\\n\nENV_NOT=$HOME'",
+      'ENV_D=`{"a": 1}`',
+      'ENV_E="unclosed',
+    ].join("\n");
+    expect(load(text, onTestFinished)).toEqual({
+      ENV_A: "a=b c",
+      ENV_B: "x # \n",
+      ENV_C: "\\n\nENV_NOT=$HOME",
+      ENV_D: '{"a": 1}',
+      ENV_E: '"unclosed',
+    });
   });
 });

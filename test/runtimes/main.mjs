@@ -51,6 +51,7 @@ if (only !== "bun") {
 if (only !== "node") {
   const bun = install("bun", BUN_PACKAGES, "1");
   run(bun, ["test/runtimes/own-sqlite.mjs"]);
+  run(bun, ["test/runtimes/env-file.mjs"]);
   const folder = mkdtempSync(join(tmpdir(), "watchbill-test-"));
   const server = await startPostgres({ fsync: "off" });
   try {

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { statSync } from "node:fs";
 import { resolve } from "node:path";
-import { parseEnv } from "node:util";
 import { InvalidArgumentError, Option } from "commander";
+import { readVariables } from "../input/variables.js";
 
 /** The variables that came from files, and may therefore change with them. */
 const fromFiles = new Set<string>();
@@ -22,16 +22,24 @@ export const envFileOption = (): Option =>
 
 /** Later files override earlier ones. Called again, it replaces what it has set before. */
 export function loadEnvFiles(files: readonly string[]): void {
-  const values: Record<string, string> = Object.assign(
-    {},
-    ...files.map((file) => parseEnv(readFileSync(file, "utf8"))),
-  );
+  const values: Record<string, string> = Object.assign({}, ...files.map(readVariables));
+  const automatic = variablesLoadedByBun();
   for (const name of fromFiles) delete process.env[name];
   fromFiles.clear();
   for (const [name, value] of Object.entries(values)) {
+    const present = process.env[name] ?? value;
     // Some versions of Node take the flag for their own even after the script's name, and have set the variable already.
-    if ((process.env[name] ?? value) !== value) continue;
+    if (present !== value && !automatic.some((variables) => variables[name] === present)) continue;
     process.env[name] = value;
     fromFiles.add(name);
   }
+}
+
+/** Bun loads these files unasked. Their variables look like the shell's, but must not win over a file that was named. */
+function variablesLoadedByBun(): Record<string, string>[] {
+  if (!process.versions.bun) return [];
+  return ["", ".development", ".production", ".test"]
+    .flatMap((mode) => [`.env${mode}`, `.env${mode}.local`])
+    .filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile())
+    .map(readVariables);
 }

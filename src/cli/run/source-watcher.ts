@@ -1,11 +1,18 @@
 import { statSync } from "node:fs";
-import { dirname } from "node:path";
-import { getTsconfig } from "get-tsconfig";
+import { dirname, join } from "node:path";
 import { realClock, sleep } from "../../base/clock.js";
 import { findTaskFiles } from "./find-files.js";
 import { findImports } from "./imports.js";
 
 const POLL_MS = 150;
+/** These decide how the code in and below their folder loads. npm and pnpm write the last two when an install ends. */
+const SETTINGS = [
+  "package.json",
+  "tsconfig.json",
+  "tsconfig.base.json",
+  "node_modules/.package-lock.json",
+  "node_modules/.modules.yaml",
+];
 
 /**
  * Notices changes to the task files, to what they import, and to `others`. It polls, because file events do not cross
@@ -28,7 +35,8 @@ export class SourceWatcher {
     this.#imports = await this.#findImports();
     // A file that changed during the search may have imports that the search did not see.
     this.#seen = new Map([...this.#read(), ...before]);
-    for (const file of before.keys()) if (!this.#files().includes(file)) this.#seen.delete(file);
+    const followed = new Set(this.#files());
+    for (const file of before.keys()) if (!followed.has(file)) this.#seen.delete(file);
   }
 
   /**
@@ -52,8 +60,10 @@ export class SourceWatcher {
 
   async #findImports(): Promise<string[]> {
     const entries = this.#taskFiles();
-    const tsconfigs = [...new Set(entries.map(dirname))].flatMap((folder) => findTsconfigPath(folder) ?? []);
-    return [...(await findImports(entries, process.env.TSX_TSCONFIG_PATH)), ...tsconfigs];
+    const settings = [...new Set(entries.flatMap(foldersAbove))].flatMap((folder) =>
+      SETTINGS.map((name) => join(folder, name)),
+    );
+    return [...settings, ...(await findImports(entries, process.env.TSX_TSCONFIG_PATH))];
   }
 
   #taskFiles(): string[] {
@@ -83,11 +93,7 @@ function versionOf(file: string): string {
   }
 }
 
-function findTsconfigPath(folder: string): string | undefined {
-  try {
-    return getTsconfig(folder)?.path;
-  } catch {
-    // The worker reports a tsconfig.json that cannot be read. Its path shows up here as a change once it is mended.
-    return undefined;
-  }
+function foldersAbove(path: string): string[] {
+  const folder = dirname(path);
+  return folder === path ? [] : [folder, ...foldersAbove(folder)];
 }

@@ -25,11 +25,36 @@ export async function loadTaskFiles(paths: readonly string[]): Promise<TaskFile>
   // A task with no handler is only a name to enqueue by.
   const tasks = defined.filter((task) => definitionOf(task).handler ?? definitionOf(task).batchHandler);
   const singletons = candidates.filter(isSingleton);
+  refuseSharedNames("tasks", tasks, modules);
+  refuseSharedNames("singletons", singletons, modules);
   if (tasks.length + singletons.length > 0) return { ...options, tasks, singletons };
   const remedy = defined[0]
     ? `Its task "${definitionOf(defined[0]).name}" has no handler: export what \`.handle(fn)\` returns.`
     : 'Export a task or a singleton, as in: export const greet = task("greet", async (name) => …)';
   throw new Failure(`${paths.join(", ")} ${paths.length === 1 ? "exports" : "export"} nothing to run. ${remedy}`);
+}
+
+/** `start` refuses them too, but cannot say which files to look in. */
+function refuseSharedNames(
+  kind: string,
+  all: readonly { readonly name: string }[],
+  modules: ReadonlyMap<string, Record<string, unknown>>,
+): void {
+  const byName = new Map<string, unknown>();
+  for (const each of all) {
+    const rival = byName.get(each.name);
+    byName.set(each.name, each);
+    if (!rival) continue;
+    const files = [...modules]
+      .filter(([, module]) =>
+        Object.values(module)
+          .flatMap(unpack)
+          .some((value) => value === each || value === rival),
+      )
+      .map(([path]) => path);
+    const where = files.length > 0 ? `, in ${files.join(" and ")}` : "";
+    throw new Failure(`Two ${kind} are named "${each.name}"${where}. Remove one, or rename it.`);
+  }
 }
 
 /** Several files may export `options` only if it is the same object, as when an index file exports it again. */
