@@ -1,6 +1,6 @@
 import { decodeValue } from "../base/values.js";
 import { ANY, type Tuple } from "../definitions/tuple.js";
-import type { QueueObstacle, TaskDetail } from "../store/contract.js";
+import type { QueueObstacle, StepRow, TaskDetail } from "../store/contract.js";
 
 /** Why a task that has not ended is not running. */
 export type Obstacle =
@@ -34,6 +34,18 @@ export function findAwaited({ task, steps, events, obstacle }: TaskDetail): Awai
   const step = steps.find(({ name, status }) => name === exit?.step && status === "waiting");
   if (task.state !== "suspended" || !step?.value) return undefined;
   return decodeAwaited(step.value);
+}
+
+/**
+ * The steps that wait for a message or a tuple, of which a race has several. A task that has been woken has none,
+ * though the step that was answered reads as waiting until the task runs.
+ */
+export function findOpenWaits({ task, steps }: TaskDetail): (StepRow & { readonly value: string })[] {
+  if (task.state !== "suspended") return [];
+  return steps.filter(
+    (step): step is StepRow & { value: string } =>
+      step.status === "waiting" && step.value !== null && (step.kind === "waitFor" || step.kind === "receive"),
+  );
 }
 
 /** Reads the value of a step that waits for a message or a tuple. */

@@ -155,6 +155,27 @@ onBothStores((kind) => {
     expect(await node.result("either")).toEqual({ winner: "paid", value: ["paid", 7n, true] });
   });
 
+  test("`show` names every wait of a race, and a task that has its answer is not said to wait for one", async () => {
+    const job = task("job", (_, run) =>
+      run.race("first", {
+        late: run.sleep("late", "1d"),
+        paid: run.waitFor("paid", ["paid", ANY]),
+        approved: run.receive("approved", message("approval")),
+      }),
+    );
+    const { store, node } = await nodeOnNewStore(kind, { tasks: [job] });
+    await untilState(node, (await node.enqueue(job, undefined, { id: "j" })).id, "suspended");
+    const { stdout } = await cliFor(store).run("show", "j");
+    expect(stdout).toMatch(/waits for +\["paid", \*\] in the space "default"/);
+    expect(stdout).toMatch(/waits for +the message "approval"/);
+
+    await node.pause(job);
+    await node.send("j", "approval", true);
+    await untilState(node, "j", "waiting");
+    expect((await apiOf(node).get("task", { id: "j" })).waits).toEqual([]);
+    expect((await apiOf(node).get("waiters")).waiters).toEqual([]);
+  });
+
   test("limits are listed with their use, and the CLI sets and clears overrides", async () => {
     const { open, opened } = gate();
     const crm = limit("crm", { concurrency: 2, throttle: { max: 10, per: "1h" } });

@@ -1,8 +1,9 @@
 import { Command } from "commander";
 import { realClock } from "../../base/clock.js";
+import { label } from "../../base/options.js";
 import { shorten } from "../../base/shorten.js";
 import type { ErrorData } from "../../definitions/error-data.js";
-import type { TaskInfo } from "../../client/task-info.js";
+import { type TaskInfo, toInfo } from "../../client/task-info.js";
 import { Failure } from "../errors.js";
 import { type JsonFlag, jsonOption, report, toJson } from "../output/print.js";
 import { isFrame, usersStack } from "../output/stack.js";
@@ -10,11 +11,12 @@ import { type StoreFlag, storeOption, withStore } from "../connection/store.js";
 import { columns } from "../output/table.js";
 import { formatCount, heading, paint, quoted, relativeTime, safe, safeLines, showValue } from "../output/text.js";
 import { formatPattern } from "../../definitions/tuple-text.js";
-import type { Awaiting, Obstacle } from "../../client/obstacle.js";
+import { type Awaiting, decodeAwaited, findOpenWaits, type Obstacle } from "../../client/obstacle.js";
 import { OBSTACLES } from "../../client/wording.js";
 import { describeEntry, showState } from "../output/tasks.js";
 
 const VALUE_LENGTH = 2000;
+const WAIT_LINES = 20;
 const HISTORY_LINES = 200;
 const COMMAND_HINTS: Partial<Record<Obstacle, string>> = {
   paused: "; see `watchbill resume`",
@@ -28,14 +30,18 @@ export function showCommand(): Command {
     .addOption(storeOption())
     .addOption(jsonOption())
     .action(async (id: string, flags: StoreFlag & JsonFlag) => {
-      const task = await withStore(flags, ({ client }) => client.get(id));
-      if (!task)
+      const detail = await withStore(flags, ({ access }) =>
+        access.calls.briefly(() => access.store.readTask(label("id", id))),
+      );
+      if (!detail)
         throw new Failure(`There is no task ${quoted(id)}. One that has ended is kept only for its \`keep\` time.`);
-      report(flags, task, () => [factsOf(task), errorOf(task), historyOf(task)].filter(Boolean).join("\n\n"));
+      const task = toInfo(detail);
+      const waits = findOpenWaits(detail).map(({ value }) => decodeAwaited(value));
+      report(flags, task, () => [factsOf(task, waits), errorOf(task), historyOf(task)].filter(Boolean).join("\n\n"));
     });
 }
 
-function factsOf(task: TaskInfo): string {
+function factsOf(task: TaskInfo, waits: readonly Awaiting[]): string {
   const { state, blockedBy, waitingFor, runAt } = task;
   const text = (value: string | undefined) => value && safe(value);
   const stored = (value: unknown) => (value === undefined ? undefined : shorten(showValue(value), VALUE_LENGTH));
@@ -45,7 +51,8 @@ function factsOf(task: TaskInfo): string {
     name: text(task.name),
     state: showState(state) + (blockedBy ? `: ${OBSTACLES[blockedBy]}${COMMAND_HINTS[blockedBy] ?? ""}` : ""),
     due: isTimed && `${relativeTime(runAt.getTime(), realClock.wallNow())}, at ${timestamp(runAt)}`,
-    "waits for": waitingFor && describeAwaited(waitingFor),
+    "waits for": (waitingFor && "limit" in waitingFor ? [waitingFor] : waits.slice(0, WAIT_LINES)).map(describeAwaited),
+    "": waits.length > WAIT_LINES && `and ${formatCount(waits.length - WAIT_LINES)} more`,
     // A step is recorded when it ends or waits, so the store does not know which one a running task is in.
     [state === "running" || state === "waiting" ? "last step" : "step"]: text(task.step),
     node: text(task.node),
@@ -61,7 +68,10 @@ function factsOf(task: TaskInfo): string {
     progress: stored(task.progress),
     result: stored(task.result),
   };
-  return columns(Object.entries(facts).flatMap(([name, value]) => (value ? [[paint("dim", name), value]] : [])));
+  const rows = Object.entries(facts).flatMap(([name, value]) =>
+    [value || []].flat().map((line) => [paint("dim", name), line]),
+  );
+  return columns(rows);
 }
 
 function describeAwaited(awaited: Awaiting): string {

@@ -1,9 +1,9 @@
 import { decodeStored } from "../../base/values.js";
 import { type HistoryEntry, historyOf } from "../../client/history.js";
-import { findObstacle } from "../../client/obstacle.js";
+import { findObstacle, findOpenWaits } from "../../client/obstacle.js";
 import type { ErrorData } from "../../definitions/error-data.js";
 import { hasEnded, type StepKind, type StepRow, type TaskDetail } from "../../store/contract.js";
-import type { Part, StepView, TaskLine, TaskView, Wait } from "./types.js";
+import type { Part, StepView, TaskLine, TaskView } from "./types.js";
 import { blockExcerpt, errorLine, lineExcerpt, toAwaited, toErrorView } from "./values.js";
 
 /** A step's result is loaded this far. One that fits is decoded, and a longer one is shown as it is stored. */
@@ -33,7 +33,9 @@ export function toTaskView(detail: TaskDetail, line: TaskLine, offsets: Offsets)
     tags: (JSON.parse(task.tags ?? "[]") as string[]).sort(),
     blockedBy: findObstacle(detail),
     limit: detail.obstacle?.limit,
-    waits: hasEnded(task) ? [] : steps.flatMap(toWait).slice(0, PAGE.waits),
+    waits: findOpenWaits(detail)
+      .slice(0, PAGE.waits)
+      .map(({ name, value, wakeAt }) => ({ step: name, awaited: toAwaited(value), timeoutAt: wakeAt })),
     error: error && toErrorView(error),
     values: {
       input: blockExcerpt(task.input as string),
@@ -61,11 +63,6 @@ function pageOf<Item, View>(
   const lastPage = Math.max(0, items.length - size);
   const offset = Math.min(wanted ?? lastPage, lastPage);
   return { items: items.slice(offset, offset + size).map(toView), offset, size, total: items.length };
-}
-
-function toWait({ name, kind, status, value, wakeAt }: StepRow): Wait[] {
-  if (status !== "waiting" || value === null || (kind !== "waitFor" && kind !== "receive")) return [];
-  return [{ step: name, awaited: toAwaited(value), timeoutAt: wakeAt }];
 }
 
 /** The store has only the time at which each step was recorded. A step is taken to have begun at the record before it. */
