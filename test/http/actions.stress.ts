@@ -82,6 +82,40 @@ describe.skipIf(!executablePath)("actions in a browser", () => {
     await see("Retried 450 tasks.");
   });
 
+  test("a change that the store did not answer is said to be in doubt", async () => {
+    const { store, node } = await nodeOnNewStore(kind, { http });
+    await fill(store, 1, {});
+    const { page, press, see } = await open(node.url!);
+    const json = { message: "The store is unavailable.", remedy: "Try again." };
+    await page.route("**/api/pause?*", (route) => route.fulfill({ status: 503, json }));
+    await press("Pause");
+    await see("The store is unavailable.");
+    expect(await page.getByRole("alert").innerText()).toContain("may have been made all the same");
+  });
+
+  test("Retry all on the list of one error names that error", async () => {
+    const { store, node } = await nodeOnNewStore(kind, { http });
+    await fill(store, 4, { ...JUST_DEAD, error: `'{"name":"E","step":"load","message":"No order ' || n || '"}'` });
+    const { region, dialog, press, see } = await open(`${node.url}/#/dead`);
+    await region("By error").getByRole("link", { name: "4" }).click();
+    await see("The tasks of one error.");
+    await press("Retry all");
+    await see("Retry 4 tasks");
+    expect(await dialog.innerText()).toMatch(/Step\s+load\s+Error\s+E: No order 4, and the like\s+Tasks\s+4/);
+  });
+
+  test("a trigger that makes no run says so", async () => {
+    const { node } = await nodeOnNewStore(kind, { http });
+    await node.schedules.set("acme", "digest", { cron: "30 8 1 7 *" });
+    const { id } = await node.schedules.trigger("acme");
+    const { page, press } = await open(`${node.url}/#/schedules`);
+    await press("Trigger");
+    await press("Run it now");
+    expect(await page.locator(".toasts .good, dialog .bad").innerText()).toContain(
+      `Its last run, ${id}, has not ended, so nothing was added.`,
+    );
+  });
+
   test("one group of dead letters is retried, and tasks are found by tag and time, and deleted", async () => {
     const { store, node } = await nodeOnNewStore(kind, { http });
     const error = `'{"name":"E","message":"' || case when n <= 4 then 'No order ' || n else 'Timeout' end || '"}'`;

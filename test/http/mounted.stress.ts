@@ -47,6 +47,22 @@ describe.skipIf(!executablePath)("mounted", () => {
       expect(await client.counts()).toMatchObject({ cancelled: 3 });
     });
 
+    test("when the application's own session ends, the page says to sign in again, and asks for no token", async () => {
+      const handler = dashboard((await migrated(kind)).client, { authorize: () => true });
+      let guard: express.RequestHandler = (_request, _response, next) => next();
+      const app = express()
+        .get("/login", (_, response) => void response.send("<h1>Sign in</h1>"))
+        .use((...args) => guard(...args))
+        .use("/admin", getRequestListener(handler, { overrideGlobalObjects: false }));
+      const { page, see } = await open(`${await listen(createServer(app))}/admin`);
+      await see("No node is running");
+      guard = (_, response) => response.redirect("/login");
+      await see("Reload the page to sign in again.");
+      guard = (_, response) => void response.sendStatus(401);
+      await see(/status 401.*Reload the page to sign in again/);
+      expect(await page.getByLabel("token").count()).toBe(0);
+    });
+
     test("behind a proxy that rewrites Host, the page's changes get through and another site's do not", async () => {
       const { store, node } = await nodeOnNewStore(kind, { http: { port: 0, token: TOKEN } });
       await fill(store, 1, {});

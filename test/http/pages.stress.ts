@@ -126,6 +126,37 @@ describe.skipIf(!executablePath)("pages in a browser", () => {
     await row(/t70.*Jan 1, 1970|t70.*Dec 31, 1969/).waitFor();
   });
 
+  test("a list that cannot be refreshed says so, though the rest of the page is live", async () => {
+    const { store, client } = await migrated(kind);
+    await fill(store, 1, {});
+    const { page, row, see } = await open(`${await serveAlone(client)}/#/tasks`);
+    await row("t1").waitFor();
+    await page.route("**/api/tasks", (route) => route.fulfill({ status: 504 }));
+    await see("status 504. This page keeps trying. What you see is from before.");
+    await page.unrouteAll();
+    await page.getByRole("alert").waitFor({ state: "detached" });
+  });
+
+  test("a task that ended after the last summary is not said to end in the future", async () => {
+    const { store, client } = await migrated(kind);
+    const { page, row, see } = await open(`${await serveAlone(client)}/#/tasks`);
+    await see("No tasks yet");
+    await page.route("**/api/summary", () => {});
+    await page.waitForTimeout(4000);
+    await fill(store, 1, { state: "'done'", endedAt: String(Date.now()) });
+    expect(await row("t1").innerText()).toMatch(/ended (now|\S+ ago)/);
+  });
+
+  test("more names and spaces than are shown bring a notice", async () => {
+    const { store, client } = await migrated(kind);
+    await fill(store, 501, { name: "'name' || n" });
+    await Promise.all(times(101, (n) => client.space(`space${n}`).write([n])));
+    const { follow, see } = await open(await serveAlone(client));
+    await see("There are more than 500 names");
+    await follow("Tuple spaces");
+    await see("There are more than these 100 spaces.");
+  });
+
   test("a search goes on by itself past pieces with no match, and can be begun again", async () => {
     const { store, client } = await migrated(kind);
     await fill(store, 10_100, { key: "'k'", name: "case when n = 7 then 'rare' else 'job' end" });
@@ -138,11 +169,14 @@ describe.skipIf(!executablePath)("pages in a browser", () => {
 
   test.each([390, 820, 1280])("at %i px no text is cut or hidden, and no fact is only in a title", async (width) => {
     const name = `${"synchronise-the-contacts-".repeat(3)}europe`;
-    const job = task(name, { retries: 0, cron: "0 3 1 1 *" }, (_, run) =>
-      run.step("upload", () => Promise.reject(new Error("The bucket refused the upload"))),
+    const job = task(
+      name,
+      { retries: 0, cron: "0 3 1 1 *", concurrency: 20, throttle: { max: 1000, per: "1m" } },
+      (_, run) => run.step("upload", () => Promise.reject(new Error("The bucket refused the upload"))),
     );
     const { node } = await nodeOnNewStore(kind, { tasks: [job], http });
     await untilState(node, (await node.enqueue(job, undefined, { id: randomUUID() })).id, "dead");
+    await node.setLimit(job, { concurrency: 40, throttle: { max: 6000, per: "1m" } });
     const { page } = await open(node.url!, width);
     const wanted = {
       dead: [name, "upload"],
@@ -150,6 +184,7 @@ describe.skipIf(!executablePath)("pages in a browser", () => {
       schedules: ["0 3 1 1 *"],
       overview: [name],
       fleet: [node.id],
+      limits: [name],
     };
     for (const [route, texts] of Object.entries(wanted)) {
       await page.goto(`${node.url}/#/${route}`);

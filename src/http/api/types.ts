@@ -147,6 +147,8 @@ export interface ErrorGroups {
 /** One piece of the tasks for a bulk action. The next request takes `cursor` and `beforeSeq`. */
 export interface Selection {
   readonly seqs: readonly number[];
+  /** What these tasks died of, if the filter names an error group. */
+  readonly group: ErrorGroup | undefined;
   readonly cursor: string | undefined;
   readonly beforeSeq: number;
   /** How many tasks one request of the action may name, and the nonce that each must have. */

@@ -10,6 +10,7 @@ export const changes = new EventTarget();
 export const refreshViews = (): void => void changes.dispatchEvent(new Event("change"));
 
 export class Failure extends Error {
+  /** 0 if the API itself did not answer. */
   readonly status: number;
   readonly remedy: string;
 
@@ -28,6 +29,7 @@ export function toQuery(params: Params): string {
 /** No body parser of a host application, such as `express.json()`, takes a body of this type away from the handler. */
 const BODY_TYPE = "application/vnd.watchbill";
 const NO_ANSWER = "The dashboard's server does not answer.";
+const IN_DOUBT = "The change may have been made all the same, so look before you repeat it.";
 const REMEDIES = {
   GET: "This page keeps trying.",
   POST: "The change may or may not have been made, and is not sent again. Check, and repeat it if need be.",
@@ -48,8 +50,17 @@ async function request<Answer>(method: "GET" | "POST", path: string, body?: stri
   // A proxy's error page may not be JSON.
   const answer = await response.json().catch(() => undefined);
   if (response.ok && answer) return answer;
-  const unexpected = { message: `The server answered with status ${response.status}.`, remedy: REMEDIES[method] };
-  throw new Failure(response.status, answer?.remedy ? answer : unexpected);
+  if (!answer?.remedy) throw foreignFailure(method, response);
+  const { message, remedy } = answer as ApiError;
+  const isInDoubt = method === "POST" && response.status >= 500;
+  throw new Failure(response.status, { message, remedy: isInDoubt ? `${remedy} ${IN_DOUBT}` : remedy });
+}
+
+/** For an answer from a proxy or the host application. Its status is not the API's: a 401 there asks for no token. */
+function foreignFailure(method: "GET" | "POST", { status, redirected }: Response): Failure {
+  const message = redirected ? "The server answered with another page." : `The server answered with status ${status}.`;
+  const isSignedOut = redirected || status === 401 || status === 403;
+  return new Failure(0, { message, remedy: isSignedOut ? "Reload the page to sign in again." : REMEDIES[method] });
 }
 
 export const read = <Answer>(resource: string, params: Params = {}): Promise<Answer> =>

@@ -7,11 +7,10 @@ import "./styles/forms.css";
 import "./styles/task.css";
 import { type FunctionComponent, render } from "preact";
 import { useEffect } from "preact/hooks";
-import type { Summary } from "../api/types.js";
 import { Dialogs } from "./actions/dialog.js";
 import { Toasts } from "./actions/toasts.js";
 import { hasToken, type Params, setToken, takeTokenFromLink } from "./api.js";
-import { useLive } from "./live.js";
+import { usePolled } from "./live.js";
 import { DeadLetters } from "./pages/dead.js";
 import { Fleet } from "./pages/fleet.js";
 import { History } from "./pages/history.js";
@@ -22,11 +21,11 @@ import { Spaces } from "./pages/spaces.js";
 import { Task } from "./pages/task/task.js";
 import { Tasks } from "./pages/tasks.js";
 import { Waiters } from "./pages/waiters.js";
-import { Card, Empty, Notice } from "./parts/basics.js";
+import { Card, Empty, IsLiveContext, Notice, Outdated } from "./parts/basics.js";
 import { link, type Page, useRoute } from "./route.js";
 import { useScrollMemory } from "./scroll.js";
 import { Brand, SEARCH_ID, Sidebar, TITLES } from "./sidebar.js";
-import { SummaryContext } from "./summary.js";
+import { readSummary, SummaryContext } from "./summary.js";
 
 const PAGES: Record<Page, FunctionComponent<{ params: Params }>> = {
   overview: Overview,
@@ -43,7 +42,7 @@ const PAGES: Record<Page, FunctionComponent<{ params: Params }>> = {
 
 function App() {
   const route = useRoute();
-  const { data: summary, failure } = useLive<Summary>("summary", {}, { everyMs: 2000 });
+  const { data: summary, failure } = usePolled("summary", readSummary, { everyMs: 2000 });
   const page = Object.hasOwn(PAGES, route.page) ? (route.page as Page) : undefined;
   const View = page ? PAGES[page] : NoSuchPage;
   useEffect(() => {
@@ -53,7 +52,6 @@ function App() {
   // With stopped nodes, every page shows tasks as running that are not.
   const problems = summary?.problems.filter(({ code }) => page === "overview" || code === "stale");
   if (failure?.status === 401) return <SignIn />;
-  const remedy = summary ? `${failure?.remedy} What you see is from before.` : failure?.remedy;
   return (
     <div class="app">
       <button type="button" class="skip" onClick={() => document.querySelector("main")?.focus()}>
@@ -61,13 +59,20 @@ function App() {
       </button>
       <Sidebar page={page} summary={summary} isLive={!failure} />
       <main tabindex={-1} class="stack">
-        {failure && <Notice tone="bad" message={failure.message} remedy={remedy} />}
+        {failure &&
+          (summary ? (
+            <Outdated failure={failure} />
+          ) : (
+            <Notice tone="bad" message={failure.message} remedy={failure.remedy} />
+          ))}
         {problems?.map(({ message, remedy }) => (
           <Notice tone="warn" message={message} remedy={remedy} />
         ))}
         {summary && (
           <SummaryContext.Provider value={summary}>
-            <View params={route.params} />
+            <IsLiveContext.Provider value={!failure}>
+              <View params={route.params} />
+            </IsLiveContext.Provider>
           </SummaryContext.Provider>
         )}
       </main>

@@ -3,10 +3,27 @@ import { useContext } from "preact/hooks";
 import type { TaskState } from "../../store/contract.js";
 import type { Summary } from "../api/types.js";
 import type { Queue } from "../../monitoring/statistics/queue-statistics.js";
+import { read } from "./api.js";
 import { count } from "./format.js";
 
-export const SummaryContext = createContext(undefined as unknown as Summary);
+interface ReceivedSummary extends Summary {
+  /** By the browser's clock. */
+  readonly receivedAt: number;
+}
+
+export async function readSummary(): Promise<ReceivedSummary> {
+  const summary = await read<Summary>("summary");
+  return { ...summary, receivedAt: Date.now() };
+}
+
+export const SummaryContext = createContext(undefined as unknown as ReceivedSummary);
 export const useSummary = (): Summary => useContext(SummaryContext);
+
+/** The store's time. It runs on between summaries, because a list may be newer than the last of them. */
+export function useNow(): number {
+  const { now, receivedAt } = useContext(SummaryContext);
+  return now + Date.now() - receivedAt;
+}
 
 export const STATES = ["waiting", "running", "scheduled", "suspended", "done", "dead", "cancelled"] as const;
 

@@ -4,6 +4,7 @@ import { changeTasks, untilComplete } from "../../../client/bulk.js";
 import { ACTION_STATES } from "../../../client/wording.js";
 import { TASK_STATES } from "../../../store/contract.js";
 import type { DashboardSource } from "../../source.js";
+import { groupByError } from "../error-groups.js";
 import { type Params, readNumber, writeCursor } from "../params.js";
 import type { Router } from "../router.js";
 import { searchTasks } from "../search.js";
@@ -26,6 +27,7 @@ export function bulkRoutes(router: Router, { monitor }: DashboardSource): void {
     const seqs = tasks.map(({ seq }) => seq);
     return {
       seqs,
+      group: params.group === undefined ? undefined : groupByError(tasks)[0],
       beforeSeq,
       cursor: next && writeCursor(next),
       batchSize: MAX_BATCH,

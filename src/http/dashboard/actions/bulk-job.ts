@@ -1,5 +1,6 @@
-import type { Selection } from "../../api/types.js";
+import type { ErrorGroup, Selection } from "../../api/types.js";
 import { type Failure, type Params, read, refreshViews, send } from "../api.js";
+import { mergeGroups } from "../error-group.js";
 
 export type BulkAction = "retry" | "cancel" | "delete";
 
@@ -11,6 +12,8 @@ export class BulkJob {
   /** How many tasks the server has answered for, and how many of those it changed. */
   handled = 0;
   changed = 0;
+  /** What the filter's `group` stands for, once a task of it has been found. */
+  group: ErrorGroup | undefined;
   readonly #action: BulkAction;
   readonly #filter: Params;
   readonly #onProgress: () => void;
@@ -50,6 +53,7 @@ export class BulkJob {
       const { cursor, beforeSeq } = this.#last ?? {};
       this.#last = await read<Selection>("select", { ...this.#filter, cursor, beforeSeq: beforeSeq?.toString() });
       for (const seq of this.#last.seqs) this.#found.add(seq);
+      if (this.#last.group) this.group = mergeGroups(this.group, this.#last.group);
       if (this.#last.cursor === undefined) this.phase = "counted";
     }
   }

@@ -1,5 +1,6 @@
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Params } from "../api.js";
+import { describeGroup } from "../error-group.js";
 import { describeFilter } from "../filter.js";
 import { capitalized, count, plural } from "../format.js";
 import { Notice } from "../parts/basics.js";
@@ -14,8 +15,6 @@ const PAST = { retry: "Retried", cancel: "Cancelled", delete: "Deleted" } as con
 interface BulkProps {
   readonly action: BulkAction;
   readonly filter: Params;
-  /** What the filter's `group` stands for. */
-  readonly group?: readonly (readonly [term: string, value: string])[];
 }
 
 export const openBulkDialog = (props: BulkProps): void => openDialog(<BulkDialog {...props} />);
@@ -27,12 +26,12 @@ function account({ total, handled, changed }: BulkJob, action: BulkAction): stri
   return `${PAST[action]} ${plural(changed, "task")}.${movedOn}${left}`;
 }
 
-function BulkDialog({ action, filter, group = [] }: BulkProps) {
+function BulkDialog({ action, filter }: BulkProps) {
   const [, redraw] = useState({});
   const job = useMemo(() => new BulkJob(action, filter, () => redraw({})), []);
   const working = useRef(Promise.resolve());
   const proceed = (): void => void (working.current = job.proceed());
-  const { phase, failure, total } = job;
+  const { phase, failure, total, group } = job;
 
   useEffect(() => {
     proceed();
@@ -63,7 +62,7 @@ function BulkDialog({ action, filter, group = [] }: BulkProps) {
       confirm={confirm}
     >
       <dl>
-        {[...describeFilter(filter), ...group].map(([term, value]) => (
+        {[...describeFilter(filter), ...(group ? describeGroup(group) : [])].map(([term, value]) => (
           <div>
             <dt>{term}</dt>
             <dd>{value}</dd>

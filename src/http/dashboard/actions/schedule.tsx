@@ -7,7 +7,10 @@ import { PAUSING } from "./pause.js";
 export function ScheduleActions({ schedule: { id, name, paused, source } }: { schedule: ScheduleView }) {
   const action = paused ? "resume" : "pause";
   const toggle = () => change(`${action}-schedule`, { id }).then(() => `${PAUSING[action].past} ${id}.`);
-  const trigger = () => change("trigger-schedule", { id }).then((run) => `Enqueued ${run.id}.`);
+  const trigger = () =>
+    change("trigger-schedule", { id }).then((run) =>
+      run.changed > 0 ? `Enqueued ${run.id}.` : `Its last run, ${run.id}, has not ended, so nothing was added.`,
+    );
   const remove = () => change("delete-schedule", { id }).then(() => `Deleted ${id}.`);
   const askToTrigger = (
     <Confirm title={`Run ${id} now?`} label="Run it now" act={trigger}>

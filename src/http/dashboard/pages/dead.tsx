@@ -23,12 +23,7 @@ export function DeadLetters({ params }: { params: Params }) {
   ) : (
     "Tasks that have given up. A retry goes on from the step that failed."
   );
-  const retryAll = (): void =>
-    openBulkDialog({
-      action: "retry",
-      filter: { ...filter, group },
-      group: group ? [["Error", "The one that is listed"]] : [],
-    });
+  const retryAll = (): void => openBulkDialog({ action: "retry", filter: { ...filter, group } });
   return (
     <>
       <Heading title="Dead letters" about={about}>

@@ -3,6 +3,7 @@ import type { ErrorGroup, ErrorGroups } from "../../api/types.js";
 import { openBulkDialog } from "../actions/bulk.js";
 import { Button } from "../actions/button.js";
 import { read } from "../api.js";
+import { mergeGroups } from "../error-group.js";
 import { atLeast, count, plural } from "../format.js";
 import { usePolled } from "../live.js";
 import { Card, Loaded } from "../parts/basics.js";
@@ -29,7 +30,7 @@ async function loadGroups(name: string | undefined, depth: number, signal: Abort
   do {
     const piece: ErrorGroups = await read("error-groups", { name, cursor });
     for (const group of piece.groups) {
-      groups.set(group.id, merge(groups.get(group.id), group));
+      groups.set(group.id, mergeGroups(groups.get(group.id), group));
       tasks += group.tasks;
     }
     cursor = piece.cursor;
@@ -37,19 +38,8 @@ async function loadGroups(name: string | undefined, depth: number, signal: Abort
   return { groups: [...groups.values()], tasks, hasOlder: cursor !== undefined };
 }
 
-function merge(later: ErrorGroup | undefined, earlier: ErrorGroup): ErrorGroup {
-  if (!later) return earlier;
-  const varies = later.varies || earlier.varies || later.error !== earlier.error;
-  return { ...later, varies, tasks: later.tasks + earlier.tasks, firstAt: earlier.firstAt };
-}
-
-function retryGroup({ id, name, step, error, varies }: ErrorGroup): void {
-  const group = [
-    ["Step", step ?? "none"],
-    ["Error", varies ? `${error}, and the like` : error],
-  ] as const;
-  openBulkDialog({ action: "retry", filter: { state: "dead", name, group: id }, group });
-}
+const retryGroup = ({ id, name }: ErrorGroup): void =>
+  openBulkDialog({ action: "retry", filter: { state: "dead", name, group: id } });
 
 const columns = (hasOlder: boolean): Column<ErrorGroup>[] => [
   { title: "Name", cell: ({ name }) => wrapped(name, "strong") },

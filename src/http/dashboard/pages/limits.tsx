@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import type { Queue } from "../../../monitoring/statistics/queue-statistics.js";
 import type { LimitList, LimitUse } from "../../api/types.js";
 import { AddOverride, OverrideActions, windowText } from "../actions/override.js";
@@ -37,13 +38,23 @@ export function Limits() {
   );
 }
 
-function describe({ concurrency, throttle }: LimitUse["declared"] = {}): string | undefined {
+/** Each part gets a line of its own, so that the table fits a laptop's screen. */
+function describe({ concurrency, throttle }: LimitUse["declared"] = {}): string[] {
   const parts = [
     concurrency && `${count(concurrency)} at once`,
     throttle && `${count(throttle.max)} per ${windowText(throttle.perMs)}`,
   ];
-  return parts.filter(Boolean).join(", ") || undefined;
+  return parts.filter((part) => typeof part === "string");
 }
+
+const lines = (parts: readonly ComponentChildren[]) =>
+  parts.length === 0 ? undefined : (
+    <div class="row lines">
+      {parts.map((part) => (
+        <span>{part}</span>
+      ))}
+    </div>
+  );
 
 const Use = ({ used, most }: { used: number; most: number }) => (
   <div class="row tight">
@@ -104,12 +115,11 @@ const columns = (queues: readonly Queue[]): Column<LimitUse>[] => [
   {
     title: "In the code",
     cell: ({ declared, perKey }) =>
-      (describe(declared) ?? perKey) && (
-        <>
-          {describe(declared)} {perKey && <small class="line">each key: {describe(perKey)}</small>}
-        </>
-      ),
+      lines([...describe(declared), ...describe(perKey).map((part) => <small>each key: {part}</small>)]),
   },
-  { title: "Override", cell: ({ override }) => override && <Badge tone="warn">{describe(override)}</Badge> },
+  {
+    title: "Override",
+    cell: ({ override }) => lines(describe(override).map((part) => <Badge tone="warn">{part}</Badge>)),
+  },
   { title: "", class: "number", cell: (limit) => <OverrideActions limit={limit} /> },
 ];

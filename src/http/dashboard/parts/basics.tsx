@@ -1,5 +1,7 @@
-import type { ComponentChildren as Children } from "preact";
+import { type ComponentChildren as Children, createContext } from "preact";
+import { useContext } from "preact/hooks";
 import type { TaskState } from "../../../store/contract.js";
+import type { Failure } from "../api.js";
 import type { Live } from "../live.js";
 import { link } from "../route.js";
 
@@ -87,13 +89,22 @@ export const Held = () => (
   </div>
 );
 
-/** Shows a request's data, or its own error. Server and store failures are shown once, at the top of the page. */
+export const Outdated = ({ failure: { message, remedy } }: { failure: Failure }) => (
+  <Notice tone="bad" message={message} remedy={`${remedy} What you see is from before.`} />
+);
+
+/** While it is false, the top of the page says that everything is out of date. */
+export const IsLiveContext = createContext(true);
+
+/** Shows a request's data, or its error. Data that could not be refreshed stays, under a notice. */
 export function Loaded<Answer>({ live, children }: { live: Live<Answer>; children: (data: Answer) => Children }) {
   const { data, failure } = live;
+  const isPageLive = useContext(IsLiveContext);
   const isFinal = failure?.status === 400 || failure?.status === 404;
   if (data && !isFinal) {
     return (
       <>
+        {failure && isPageLive && <Outdated failure={failure} />}
         {children(data)}
         {live.isHeld && <Held />}
       </>

@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 import { moment, relative } from "../format.js";
-import { useSummary } from "../summary.js";
+import { useNow } from "../summary.js";
 import { None } from "./basics.js";
 
 const STORAGE_KEY = "watchbill exact times";
@@ -24,7 +24,7 @@ export function useExactTimes(): boolean {
 }
 
 export function When({ at }: { at: number | null }) {
-  const { now } = useSummary();
+  const now = useNow();
   const isExact = useExactTimes();
   if (at === null) return <None />;
   return <time>{isExact ? moment(at) : relative(at, now)}</time>;

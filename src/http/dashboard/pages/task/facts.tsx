@@ -4,10 +4,10 @@ import { moment, relative } from "../../format.js";
 import { Card, TaskLink } from "../../parts/basics.js";
 import { ranFor } from "../../parts/task-table.js";
 import { link } from "../../route.js";
-import { useSummary } from "../../summary.js";
+import { useNow } from "../../summary.js";
 
 export function Facts({ task }: { task: TaskView }) {
-  const { now } = useSummary();
+  const now = useNow();
   const { key, tags, parentId, node, step } = task;
   const time = (at: number | null) =>
     at !== null && (

@@ -4,14 +4,14 @@ import { duration, plural } from "../../format.js";
 import { Badge, Card, type Tone } from "../../parts/basics.js";
 import { Value } from "../../parts/value.js";
 import { When } from "../../parts/when.js";
-import { useSummary } from "../../summary.js";
+import { useNow } from "../../summary.js";
 import { type OnMove, PartPager } from "./part-pager.js";
 
 const TONES: Record<StepView["status"], Tone> = { done: "good", failed: "bad", waiting: "calm", retrying: "warn" };
 
 /** A waterfall: each step's bar lies where it ran among the steps that are shown. */
 export function Steps({ task: { id, steps, endedAt }, onMove }: { task: TaskView; onMove: OnMove }) {
-  const { now } = useSummary();
+  const now = useNow();
   const endOf = (step: StepView): number => Math.max(step.beganAt, step.endedAt ?? now);
   const from = Math.min(...steps.items.map(({ beganAt }) => beganAt));
   const spanMs = Math.max(1, Math.max(...steps.items.map(endOf)) - from);
