@@ -29,7 +29,8 @@ export interface JoinOptions extends ClusterOptions {
   readonly logger?: Logger | false;
 }
 
-interface JoinedCluster extends Cluster {
+/** What `joinCluster` gives. */
+export interface JoinedCluster extends Cluster {
   /**
    * Returns this member's traffic counters, its counts of members and links, and any diagnosed network problem.
    *

@@ -309,6 +309,21 @@ describe.skipIf(!postgresUrl)("in a pg transaction", () => {
     expect((await client.list()).tasks.map(({ id }) => id)).toEqual(["d", "b", "a"]);
   });
 
+  test("a call that is under way at a rollback writes nothing, not even in the connection's next transaction", async () => {
+    const { tx, client } = await setUp();
+    await client.enqueue(job, 0, { id: "first" });
+    const debounce = { key: "index", wait: "1h" };
+    for (const ending of ["rollback", "rollback; begin"]) {
+      await tx.query("begin");
+      const late = client.enqueue(job, 1, { tx, debounce });
+      const ended = Promise.all(ending.split("; ").map((statement) => tx.query(statement)));
+      await expect(late).rejects.toMatchObject({ code: "TRANSACTION_CLOSED" });
+      await ended;
+    }
+    await tx.query("commit");
+    expect((await client.list()).tasks.map(({ id }) => id)).toEqual(["first"]);
+  });
+
   test("an id that it has not committed holds up no other enqueue", async () => {
     const { tx, client } = await setUp();
     await client.enqueue(job, 0);

@@ -61,6 +61,30 @@ onBothStores((kind) => {
     expect(() => fromKysely(db)).toThrow("db.transaction().execute()");
   });
 
+  test("calls that overlap in one transaction neither undo nor trip each other", async () => {
+    const { store, driver, client } = await setUp(kind);
+    const dialect = kind === "sqlite" ? new SqliteDialect({ database: driver }) : new PostgresDialect({ pool: driver });
+    const debounce = { key: "index", wait: "1h" };
+    await client.enqueue("other", 0, { id: "taken" });
+    const { id } = await client.enqueue("batch", "kept", { debounce });
+    const ids = ["fresh", "taken"].map((each) => ({ id: each, tags: ["refused"] }));
+    await new Kysely<never>({ dialect }).transaction().execute(async (trx) => {
+      const tx = fromKysely(trx);
+      for (const items of [ids, [{ input: "refused", debounce }, ...ids]]) {
+        const refused = client.enqueueMany("batch", items, { tx }).catch(({ code }) => code);
+        const siblings = async () => {
+          for (let turn = 0; turn < 5; turn++) await client.enqueue("sibling", turn, { tx });
+        };
+        expect(await Promise.all([refused, siblings()])).toEqual(["ID_CONFLICT", undefined]);
+      }
+      await Promise.all([1, 2, 3].map((input) => client.enqueue("tagged", input, { tx, debounce, tags: ["a"] })));
+    });
+    expect(await client.counts({ name: "sibling" })).toMatchObject({ waiting: 10 });
+    expect((await client.list({ name: "batch" })).tasks.map((each) => each.id)).toEqual([id]);
+    expect(await client.get(id)).toMatchObject({ input: "kept" });
+    expect(await store.query("select tag from watchbill.tags")).toEqual([{ tag: "a" }]);
+  });
+
   test("a wrong `tx` gets a short error, which names what to give and shows no password", async () => {
     const { driver, client } = await setUp(kind);
     const mistakes = [

@@ -44,19 +44,32 @@ export function* enqueueAll(
 
 /** The same in a caller's transaction, which a refusal leaves usable and unchanged. */
 export function* enqueueInside(request: EnqueueRequest): Operation<Announced<Enqueued[]>> {
-  const mode = { isInCallersTransaction: true } as const;
-  // PostgreSQL slows down past 64 savepoints in a transaction, so only a batch that could be half written takes one.
-  if (!mayBeHalfWritten(request.tasks)) return yield* enqueueAll(request, mode);
-  yield* q`savepoint watchbill`;
   try {
-    const enqueued = yield* enqueueAll(request, mode);
-    yield* q`release watchbill`;
-    return enqueued;
+    return yield* enqueueAll(request, { isInCallersTransaction: true });
   } catch (refusal) {
-    yield* atomically([q`rollback to watchbill`, q`release watchbill`]);
+    // Rolling back to a savepoint would also undo whatever else the caller has run since then.
+    if (mayBeHalfWritten(request.tasks)) yield* atomically(deleteWritten(request.tasks));
     throw refusal;
   }
 }
+
+function deleteWritten(tasks: readonly NewTask[]): Query[] {
+  return chunksOf(tasks).flatMap((chunk) => {
+    const written = q`
+      select (select t.seq from watchbill.tasks t where t.id = r.id and t.nonce = r.nonce)
+      from ${table(chunk, { id: "text", nonce: "int" })} r`;
+    return [
+      q`delete from watchbill.tags where task ${isIn(written)}`,
+      q`delete from watchbill.tasks where seq ${isIn(written)}`,
+    ];
+  });
+}
+
+/** A caller's transaction deletes what a refused batch has written, but cannot undo a merge into a waiting task. */
+const mustCheckFirst = (tasks: readonly NewTask[], mode: EnqueueMode): boolean =>
+  mode.isAllOrNothing && (!mode.isInCallersTransaction || (mayBeHalfWritten(tasks) && tasks.some(isCoalescing)));
+
+const isCoalescing = (task: NewTask): boolean => task.coalesce !== undefined;
 
 const isRefusal = (result: EnqueueResult | undefined): result is WatchbillError => result instanceof WatchbillError;
 
@@ -69,7 +82,7 @@ export function* enqueue(request: EnqueueRequest, mode: EnqueueMode): Operation<
   const { name, tasks } = request;
   const [first] = tasks;
   if (request.parent) yield* checkInheritedTags(request);
-  const needsCheckFirst = mode.isAllOrNothing && !mode.isInCallersTransaction && mayBeHalfWritten(tasks);
+  const needsCheckFirst = mustCheckFirst(tasks, mode) && mayBeHalfWritten(tasks);
   if (first && first.coalesce === undefined && !needsCheckFirst && chunksOf(tasks).length === 1) {
     const insert = insertTasks(request, tasks, plainlyFits(backlogOf(request), tasks.length), returning(mode));
     const [inserted] = yield* atomically(
@@ -87,7 +100,8 @@ export function* enqueue(request: EnqueueRequest, mode: EnqueueMode): Operation<
 function* admit(request: EnqueueRequest, mode: EnqueueMode): Operation<Announced<EnqueueResult[]>> {
   const { name, tasks } = request;
   // A look-up would make SERIALIZABLE transactions abort each other, so a caller's has one only if the room is short.
-  const roomForAll = mode.isInCallersTransaction && (yield* countFitting(request, tasks.length, mode));
+  const roomForAll =
+    mode.isInCallersTransaction && !mustCheckFirst(tasks, mode) && (yield* countFitting(request, tasks.length, mode));
   const allFit = roomForAll && roomForAll.fitting >= tasks.length;
   const { existing, coalescing } = yield* lookUp(name, allFit ? [] : tasks);
   const resultOfExisting = (task: NewTask): EnqueueResult | undefined => {
@@ -183,14 +197,14 @@ function* write(
   mode: WriteMode,
 ): Operation<Map<NewTask, InsertedRow>> {
   const chunks = chunksOf(tasks);
-  const coalesces = tasks.some((task) => task.coalesce !== undefined);
+  const coalesces = tasks.some(isCoalescing);
   const room = mode.reserved > 0 && chunks.length === 1 && !coalesces && reserveRoom(backlogOf(request), mode.reserved);
   const inserts = chunks.map((chunk) => ({
     chunk,
     query: insertTasks(request, chunk, room ? room.fits : q`true`, returning(mode)),
     dirtyKeys: markKeysDirty(keysOf(request.name, chunk)),
   }));
-  const mustCheckIds = mode.isAllOrNothing && !mode.isInCallersTransaction;
+  const mustCheckIds = mustCheckFirst(request.tasks, mode);
   const mayVouch = mode.vouchesForExisting || tasks.some((task) => task.hasOwnId);
   const rowsOf = yield* atomicallyByQuery(
     [

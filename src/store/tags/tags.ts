@@ -18,12 +18,13 @@ export function mergedTags(first: Query, second: Query): Query {
   });
 }
 
-/** Brings the index in line with the rows of these tasks. Lock them first. */
+/** Brings the index in line with the rows of these tasks. Lock them first. Calls that overlap in one transaction may add a tag twice. */
 export function reindexTags(seqs: readonly number[] | Query): Query[] {
   return [
     q`delete from watchbill.tags where task ${isIn(seqs)}`,
     q`insert into watchbill.tags (tag, task)
-      select item.value, t.seq from watchbill.tasks t, ${itemsOf(q`t.tags`, "item")} where t.seq ${isIn(seqs)}`,
+      select item.value, t.seq from watchbill.tasks t, ${itemsOf(q`t.tags`, "item")} where t.seq ${isIn(seqs)}
+      on conflict do nothing`,
   ];
 }
 

@@ -1,10 +1,9 @@
-import type { ClientBase } from "pg";
+import type { Client } from "pg";
 import { WatchbillError } from "../../../base/errors.js";
 import type { AdaptedTransaction } from "../../database.js";
 import { notATransaction, recognise } from "../not-a-transaction.js";
 import { adapterOf } from "../user-transaction.js";
-
-export type Execute = (text: string, values: unknown[]) => Promise<readonly object[]>;
+import { type Execute, executorOfClient } from "./callers-client.js";
 
 /**
  * Tells one database of one running server from all others. A copy has the same rows, and a restored backup even the
@@ -25,7 +24,7 @@ export class CallersTransactions {
   readonly #location: string;
   readonly #identifyStore: () => Promise<Identity>;
   /** A connection never changes its database, so each handle is checked only once. */
-  readonly #checked = new WeakMap<object, Execute>();
+  readonly #checked = new WeakSet<object>();
   readonly #ownHandles = new WeakMap<object, Execute>();
   #storeId: string | undefined;
 
@@ -40,18 +39,19 @@ export class CallersTransactions {
   }
 
   /** Throws unless `tx` can run statements in an open transaction. It sends nothing. */
-  refuseUnusable(tx: unknown): void {
-    if (adapterOf(tx) || this.#ownHandles.has(tx as object)) return;
-    const client = tx as (ClientBase & { getTransactionStatus?(): string | null }) | null;
+  executorFor(tx: unknown): Execute {
+    const adapted = this.#ownHandles.get(tx as object) ?? adapterOf(tx);
+    if (adapted) return adapted;
+    const client = tx as (Client & { getTransactionStatus?(): string | null }) | null;
     // Pools and some ORMs have a `query` too. A pool would run each statement outside the caller's transaction.
     const isClient = typeof client?.query === "function" && (this.#checked.has(client) || !recognise(client));
     if (!isClient || client.getTransactionStatus?.() === "I") throw notATransaction("postgres", tx);
+    return executorOfClient(client);
   }
 
-  async executorFor(tx: object): Promise<Execute> {
-    const known = this.#ownHandles.get(tx) ?? this.#checked.get(tx);
-    if (known) return known;
-    const execute = adapterOf(tx) ?? executorOfClient(tx as ClientBase);
+  /** Throws unless `tx` is on the store's database. */
+  async check(tx: object, execute: Execute): Promise<void> {
+    if (this.#ownHandles.has(tx) || this.#checked.has(tx)) return;
     const [theirs] = (await execute(IDENTIFY, []).catch((error) => {
       throw /^(SQLITE|ERR_SQLITE|ER)_/.test(error?.code)
         ? this.#otherDatabase("a database that is not PostgreSQL")
@@ -61,8 +61,7 @@ export class CallersTransactions {
     if (theirs?.id !== this.#storeId || !theirs) this.#storeId = (await this.#identifyStore()).id;
     if (theirs?.id !== this.#storeId) throw this.#otherDatabase(`another database, named ${theirs?.name}`);
     if ((tx as AdaptedTransaction).mayAutocommit) await refuseAutocommit(execute);
-    this.#checked.set(tx, execute);
-    return execute;
+    this.#checked.add(tx);
   }
 
   #otherDatabase(other: string): WatchbillError {
@@ -72,14 +71,6 @@ export class CallersTransactions {
       details: { option: "tx" },
     });
   }
-}
-
-function executorOfClient(client: ClientBase): Execute {
-  return async (text, values) => {
-    const rows = (await client.query(text, values))?.rows;
-    if (!Array.isArray(rows)) throw notATransaction("postgres", client);
-    return rows;
-  };
 }
 
 /** PostgreSQL refuses `lock` outside a transaction. `IDENTIFY` has taken this same lock, so it adds none. */

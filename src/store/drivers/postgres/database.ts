@@ -195,9 +195,9 @@ export class PostgresDatabase implements Database {
   }
 
   async runInside<Result>(tx: unknown, operation: () => Operation<Result>): Promise<Result> {
-    this.#callers.refuseUnusable(tx);
+    const execute = this.#callers.executorFor(tx);
     await this.ready();
-    const execute = await this.#callers.executorFor(tx as object);
+    await this.#callers.check(tx as object, execute);
     const render = (query: Query<unknown>) => {
       const { text, values } = query.render("postgres");
       return { text: inSchema(text, this.#schema), values };

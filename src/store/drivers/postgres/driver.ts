@@ -15,6 +15,7 @@ export interface Driver {
 
 interface ClientInternals {
   readonly processID: number | null;
+  readonly readyForQuery?: boolean;
   readonly saslSession: { readonly clientNonce: string };
   readonly connection: pg.Connection & { sendSCRAMClientFinalMessage(response: string): void };
   readonly _queryQueue: pg.Submittable[];
@@ -85,6 +86,15 @@ function withSynchronousScram(client: pg.Client): pg.Client {
 
 /** The backend process id that the server sent at login. A pooler makes one up, and RDS Proxy gives none. */
 export const announcedPid = (client: pg.Client): number | null => internalsOf(client).processID;
+
+// A caller's client may be of any release of `pg`, or only look like one, so these two do without the parts that it lacks.
+
+/** Whether the client has sent a query, and not yet had its whole reply. */
+export const isBusy = (client: pg.Client): boolean => internalsOf(client).readyForQuery === false;
+
+export function onTransactionEnd(client: pg.Client, listener: () => void): void {
+  client.connection?.on?.("readyForQuery", ({ status }) => status === "I" && listener());
+}
 
 /**
  * Does what `client.query` does, bypassing any tracer that has wrapped it. A tracer would make a span of every poll and
