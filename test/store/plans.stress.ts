@@ -8,11 +8,14 @@ const ROWS = 3000;
 const MOST_ROWS = 2100;
 const SOON = "(date_part('epoch', now()) * 1000)::bigint + 3600000";
 
+/** One of the test's own names, whose other keys must not be read either. */
+const KEYED = "'serial large 2'";
+
 /** Rows in every index, which no operation of the test has a reason to read. */
 const FILL = `
   create temp view g as select n, n + 1000000 as other, 'other ' || n as label from generate_series(1, ${ROWS}) n;
   insert into watchbill.tasks (id, name, state, input, rank, version, nonce, created_at, scheduled_at, run_at, ended_at, key, parent, pinned, coalesce_key)
-  select label || state, 'filler', state, '1', 0, 1, 0, 0, 0, ${SOON} + n, case when state = 'done' then ${SOON} end,
+  select label || state, case when state = 'waiting' then 'filler' else ${KEYED} end, state, '1', 0, 1, 0, 0, 0, ${SOON} + n, case when state = 'done' then ${SOON} end,
     label, other, (state = 'done')::int, case when state = 'waiting' then label end
   from g, unnest(array['waiting', 'scheduled', 'suspended', 'done']) state;
   insert into watchbill.steps (task, name, kind, status, failures, position, fence, node, at) select other, 's', 'step', 'done', 0, 0, 1, 'a', 0 from g;
@@ -21,9 +24,10 @@ const FILL = `
   insert into watchbill.waits (task, step, anchor, pattern) select other, 'w', label, label from g;
   insert into watchbill.wake_ups (due_at, tuple) select ${SOON} + n, other from g;
   insert into watchbill.rechecks select other, 'a', 0, ${SOON} + n, ${SOON} from g;
-  insert into watchbill.key_queues (name, key, rank, turn, wake_at) select 'filler', label, 0, n, ${SOON} + n from g;
+  insert into watchbill.key_queues (name, key, rank, turn, wake_at)
+  select case when n % 10 = 0 then 'filler' else ${KEYED} end, label, 0, case when n % 10 = 0 then n end, ${SOON} + n from g;
   insert into watchbill.dirty_keys (name, key) select 'filler', label from g;
-  insert into watchbill.pauses (name, key, until) select 'filler', label, ${SOON} from g;
+  insert into watchbill.pauses (name, key, until) select ${KEYED}, label, ${SOON} from g;
   insert into watchbill.tuples (id, space, written_at, expires_at, keys, body, loan, owner, loan_until)
   select label, 'filler', 0, ${SOON} + n, label, '1', null, null, null from g
   union all select 'lent ' || n, 'filler', 0, null, label, '1', label, label, ${SOON} + n from g;
@@ -42,9 +46,15 @@ const FILL_ALIKE = `
 // A connection plans each statement once. A plan that reads a whole index looks as good as any while the tables are small.
 describe.skipIf(!postgresUrl || isBehindPooler)("plans", () => {
   test.each([
-    ["were made while the tables were empty", FILL, true],
-    ["are made while all rows are alike", FILL_ALIKE, false],
-  ])("that %s read little of large tables", async (_, fill, plansFirst) => {
+    ["were made while the tables were empty", { fill: FILL, plansFirst: true, isAnalyzed: true }],
+    ["were made before the tables had statistics", { fill: FILL, plansFirst: true, isAnalyzed: false }],
+    ["are made on large tables that have no statistics", { fill: FILL, plansFirst: false, isAnalyzed: false }],
+    [
+      "are made on large tables that have statistics",
+      { fill: `${FILL}; analyze`, plansFirst: false, isAnalyzed: false },
+    ],
+    ["are made while all rows are alike", { fill: FILL_ALIKE, plansFirst: false, isAnalyzed: true }],
+  ])("that %s read little of large tables", async (_, { fill, plansFirst, isAnalyzed }) => {
     const opened = await meteredStore("postgres");
     const { store, place, measure } = opened;
     async function runRound(round, watch) {
@@ -57,7 +67,7 @@ describe.skipIf(!postgresUrl || isBehindPooler)("plans", () => {
       await watch("prune", () => untilFinished(store.prune));
       await watch("unpin", () => untilFinished(store.prune));
     }
-    await place.query("vacuum analyze");
+    if (isAnalyzed) await place.query("vacuum analyze");
     if (plansFirst) await runRound("small", (_, act) => act());
     await place.query(fill);
     const wasteful: unknown[] = [];

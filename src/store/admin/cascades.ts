@@ -184,18 +184,19 @@ function* doPiece(kind: CascadeKind, cascades: readonly Cascade[], nonce: number
   // Deleting or tagging a task twice does no harm.
   const isPending = isControl(kind) ? hasAny(parentsRow) : q`true`;
   const change = changeOf(kind, targets, nonce, isPending, undoes);
+  // The `+ 0` keeps PostgreSQL from reading all of a large cascade's rows to find a few.
   const advance: Optional =
     unfinished.length > 0 &&
     q`update watchbill.cascades as p set after_child = r.last, touched_at = ${NOW}
       from ${table(unfinished, { parent: "int", last: "int" })} r
-      where p.nonce = ${nonce} and p.task ${isKey(q`r.parent`)} and p.after_child < r.last`;
+      where p.nonce + 0 = ${nonce} and p.task ${isKey(q`r.parent`)} and p.after_child < r.last`;
   const rowsOf = yield* atomicallyByQuery([
     // The parents' rows are the lock for their cascades.
     lockTasks([...progress.keys(), ...seqs]),
     addCascades(kind, seqs, nonce, isPending, undoes),
     ...change.queries,
     advance,
-    q`delete from watchbill.cascades where nonce = ${nonce} and task ${isIn(finished)}`,
+    q`delete from watchbill.cascades where nonce + 0 = ${nonce} and task ${isIn(finished)}`,
   ]);
   return [...change.hints, ...workHints(rowsOf(change.readied))];
 }

@@ -1,8 +1,8 @@
 import type { LimitedClaimRequest } from "../contract.js";
-import { consume, hasAny, isIn, isKey, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { ADDRESS, consume, hasAny, isIn, isKey, joinFirstRows, NOW, table } from "../sql/fragments.js";
 import { IS_IN_KEY_QUEUE } from "../sql/indexes.js";
 import type { Optional } from "../sql/operation.js";
-import { literal, type Query, q } from "../sql/query.js";
+import { type Query, q } from "../sql/query.js";
 import { gatherFirst } from "./batches.js";
 import { type Candidate, candidateColumns, mayStart } from "./candidates.js";
 import { allowanceOf, hasOverride, overrideOf } from "./overrides.js";
@@ -20,8 +20,15 @@ const OPENED_AT_ONCE = 5000;
 export const isOfKey = (name: string, key: string | Query): Query =>
   q`t.name ${isKey(q`${name}`)} and t.key = ${key} and t.key is not null and ${IS_IN_KEY_QUEUE}`;
 
-export const isInKeyQueue = (name: string, key: string | Query, state: "waiting" | "running" | "scheduled"): Query =>
-  q`${isOfKey(name, key)} and ${literal(`t.state = '${state}'`)}`;
+const HAS_STATE = {
+  waiting: q`t.state = 'waiting'`,
+  running: q`t.state = 'running'`,
+  // Given an equality, PostgreSQL may read the index of all the name's scheduled tasks, once for each key.
+  scheduled: q`t.state > 'running' and t.state < 'waiting'`,
+};
+
+export const isInKeyQueue = (name: string, key: string | Query, state: keyof typeof HAS_STATE): Query =>
+  q`${isOfKey(name, key)} and ${HAS_STATE[state]}`;
 
 export const countRunningOfKey = (name: string, key: string | Query, hasBatches = true): Query =>
   q`(select ${hasBatches ? PLACES : q`count(*)`} from watchbill.tasks t where ${isInKeyQueue(name, key, "running")})`;
@@ -199,8 +206,9 @@ export function saveKeyQueues(
   condition: Query,
 ): Optional[] {
   if (updates.length === 0) return [];
-  const rows = updates.map((update, index) => ({ ...update, turnsBack: updates.length - 1 - index }));
+  const rows = updates.map((update, index) => ({ ...update, name, turnsBack: updates.length - 1 - index }));
   const batch = table(rows, {
+    name: "text",
     key: "text",
     openedBy: "text",
     staysOpen: "int",
@@ -212,13 +220,13 @@ export function saveKeyQueues(
   const closing = updates.filter(({ staysOpen, wakeAt }) => !staysOpen && wakeAt === undefined);
   return [
     closing.length > 0 &&
-      q`delete from watchbill.key_queues where name = ${name} and ${condition} and key ${isIn(q`
-        select r.key from ${table(closing, { key: "text", openedBy: "text" })} r
-        where (select l.opened_by from watchbill.key_queues l where l.name = ${name} and l.key = r.key) = r.opened_by`)}`,
+      q`delete from watchbill.key_queues where ${condition} and ${ADDRESS} ${isIn(q`
+        select (select l.${ADDRESS} from watchbill.key_queues l where l.name = ${name} and l.key = r.key and l.opened_by = r.opened_by)
+        from ${table(closing, { key: "text", openedBy: "text" })} r`)}`,
     q`update watchbill.key_queues as l
       set starts = ${stampedNow(q`r.starts`, now)}, turn = case when ${isOpen} then ${lastTurn(name)} - r.turns_back end,
         wake_at = case when not ${isOpen} then r.wake_at end,
         rank = case when ${isOpen} then ${rankOfNext(name, q`r.key`)} else 0 end
-      from ${batch} r where l.name = ${name} and l.key ${isKey(q`r.key`)} and ${condition}`,
+      from ${batch} r where l.name ${isKey(q`r.name`)} and l.key ${isKey(q`r.key`)} and ${condition}`,
   ];
 }

@@ -1,8 +1,8 @@
 import type { SuccessorRequest } from "../contract.js";
 import { holdsLease } from "../leases/leases.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
-import { ADDRESS, mayPrefetch, take, type TakenRow } from "../queue/take.js";
-import { hasAny, isIn, table } from "../sql/fragments.js";
+import { mayPrefetch, take, type TakenRow } from "../queue/take.js";
+import { ADDRESS, hasAny, isIn, table } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 import { hasOpenQueues, hasQueuesToOpen, isInKeyQueue, isOfKey } from "./key-queues.js";
 import { hasOverride } from "./overrides.js";

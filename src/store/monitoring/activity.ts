@@ -8,8 +8,7 @@ import {
   MINUTE_MS,
   type NamedActivity,
 } from "../contract.js";
-import { ADDRESS } from "../retention/details.js";
-import { isIn, NOW, table } from "../sql/fragments.js";
+import { ADDRESS, isIn, NOW, table } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, type Query, q } from "../sql/query.js";
 

@@ -2,13 +2,13 @@ import { groupBy } from "../../base/group-by.js";
 import type { Claim, ClaimRequest, ClaimResult, Wanted } from "../contract.js";
 import { holdsLease } from "../leases/leases.js";
 import { hasOverride } from "../limits/overrides.js";
-import { isIn } from "../sql/fragments.js";
+import { ADDRESS, isIn } from "../sql/fragments.js";
 import { IS_PLAIN, IS_SUSPECT } from "../sql/indexes.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { endRankOf, firstReady, firstReadyOfEach, type ReadyFilter, type ReadyRange, rangesOf } from "./ready-queue.js";
 import type { Scan, ScanBounds } from "./scan-bounds.js";
-import { ADDRESS, byQueueOrder, mayPrefetch, take, type TakenRow, toClaimedTask } from "./take.js";
+import { byQueueOrder, mayPrefetch, take, type TakenRow, toClaimedTask } from "./take.js";
 
 const SKIP_LOCKED = q` for update skip locked`;
 

@@ -1,11 +1,8 @@
 import type { ClaimedTask } from "../contract.js";
 import { NOW } from "../sql/fragments.js";
-import { byDialect, type Query, q } from "../sql/query.js";
+import { type Query, q } from "../sql/query.js";
 
 // The statement that every kind of claim ends with.
-
-/** A row's physical address. Finding the row again by this needs no index. */
-export const ADDRESS = byDialect({ sqlite: q`seq`, postgres: q`ctid` });
 
 /** A task is prefetched only if its input and its recorded steps are each at most this large. */
 const MAX_PREFETCHED_BYTES = 8192;

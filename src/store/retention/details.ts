@@ -1,4 +1,4 @@
-import { advisoryLock, hasAny, isIn } from "../sql/fragments.js";
+import { ADDRESS, advisoryLock, hasAny, isIn } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 
@@ -10,9 +10,6 @@ export const PIECE_BYTES = 32_000_000;
 
 /** Two nodes that pinned and unpinned one family at once could leave its children pinned for good. */
 export const LOCK = advisoryLock("retention");
-
-/** A row's physical address. */
-export const ADDRESS = byDialect({ sqlite: q`rowid`, postgres: q`ctid` });
 
 /** The tables in which a task has a few small rows. */
 const SMALL = [q`watchbill.events`, q`watchbill.controls`, q`watchbill.tags`];

@@ -1,10 +1,10 @@
 import { DEFAULTS } from "../contract.js";
 import { PRUNE_KEY_CANCELS } from "../limits/key-cancels.js";
 import { trimTupleEvents } from "../space/tuple-events.js";
-import { flag, hasAny, isIn, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { ADDRESS, flag, hasAny, isIn, joinFirstRows, NOW, table } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
-import { ADDRESS, hasDetailsOf, LOCK, PIECE_BYTES, pruneDetails } from "./details.js";
+import { hasDetailsOf, LOCK, PIECE_BYTES, pruneDetails } from "./details.js";
 
 // Retention works in pieces that are bounded in rows and bytes. A task's row goes first, so nobody can retry a task whose
 // steps are half gone. Its steps and history follow, by way of `pruned_tasks`.

@@ -11,6 +11,9 @@ export const NOW = byDialect({
   postgres: q`(select floor(date_part('epoch', clock_timestamp()) * 1000)::bigint)`,
 });
 
+/** A row's physical address. Finding the row again by this needs no index. */
+export const ADDRESS = byDialect({ sqlite: q`rowid`, postgres: q`ctid` });
+
 /** `column ${isIn(list)}`, with the same text for any length. A subquery is run once, before the statement. */
 export function isIn(items: readonly string[] | readonly number[] | Query<unknown>): Query {
   if (items instanceof Query) return byDialect({ sqlite: q`in (${items})`, postgres: q`= any(array(${items}))` });
@@ -24,7 +27,8 @@ export function isIn(items: readonly string[] | readonly number[] | Query<unknow
 
 /**
  * Equality for joining a batch to a table by key. Given a plain `=`, PostgreSQL may settle on reading the whole index
- * while the table is small, and keep that plan when it has grown. This form leaves it only the look-up.
+ * while the table is small, and keep that plan when it has grown. This form leaves it only the look-up. Every column of the
+ * key must come from the batch: given a constant for the first, it may read all rows that have it, once for each of the batch.
  *
  * It also serves where rows are read in the order of `column, seq`. With `=`, PostgreSQL drops the column from that order,
  * and may walk the primary key instead if its statistics say that most rows have one value.
