@@ -21,26 +21,28 @@ export const isBuiltInCallback = (callback: unknown): callback is object =>
 
 /** What is known about the combinators in one run of one handler. */
 export class Combinators {
-  readonly #called = new WeakSet<object>();
+  // Both are made when first needed, because weak collections are slow to collect and most handlers have no combinator.
+  #called: WeakSet<object> | undefined;
   /** By `onRejected`: the first `onFulfilled` that came with it, or `"all"` once a different one has. */
-  readonly #byRejection = new WeakMap<object, object | "all">();
+  #byRejection: WeakMap<object, object | "all"> | undefined;
 
   add({ onFulfilled, onRejected }: CombinatorCallbacks): void {
+    this.#byRejection ??= new WeakMap();
     const first = this.#byRejection.get(onRejected) ?? onFulfilled;
     this.#byRejection.set(onRejected, first === onFulfilled ? first : "all");
   }
 
   markCalled(callback: object): void {
-    this.#called.add(callback);
+    (this.#called ??= new WeakSet()).add(callback);
   }
 
   /** Once a shared callback has been called, the combinator has no use for the other promises that share it. */
   isOver({ onFulfilled, onRejected }: CombinatorCallbacks): boolean {
-    return this.#called.has(onFulfilled) || this.#called.has(onRejected);
+    return this.#called !== undefined && (this.#called.has(onFulfilled) || this.#called.has(onRejected));
   }
 
   /** True for a `Promise.all` over two or more steps. With only one, it looks like any other combinator. */
   isPromiseAll({ onRejected }: CombinatorCallbacks): boolean {
-    return this.#byRejection.get(onRejected) === "all";
+    return this.#byRejection?.get(onRejected) === "all";
   }
 }

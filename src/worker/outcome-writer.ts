@@ -4,9 +4,8 @@ import type { PendingOutcome } from "../execution/services.js";
 import type { StoreAccess } from "../store/access.js";
 import { isAboutTheWrite, isTasksFault } from "../store/retrying/blame.js";
 import { isStoreError } from "../store/retrying/calls.js";
-import type { Claim, Outcome } from "../store/contract.js";
+import type { Outcome } from "../store/contract.js";
 import { refusedByStore } from "../store/errors.js";
-import { batcherPair } from "./batcher-pair.js";
 
 /** Smaller outcomes are bounded well enough by their number. */
 const COUNTED_FROM_BYTES = 1000;
@@ -22,14 +21,15 @@ export class OutcomeWriter {
   finish: (outcomes: Outcome[]) => Promise<boolean[]>;
   readonly #sizes = new WeakMap<PendingOutcome, number>();
   readonly #access: StoreAccess;
-  readonly #batcherOf: (task: Pick<Claim, "seq">) => Batcher<PendingOutcome, never>;
+  readonly #batchers: readonly [even: Batcher<PendingOutcome, never>, odd: Batcher<PendingOutcome, never>];
 
   /** `delayMs` says how long to wait for more outcomes before a batch is sent. */
   constructor(access: StoreAccess, delayMs: () => number) {
     this.#access = access;
     this.finish = (outcomes) => access.store.finish(outcomes);
     const write = (batch: PendingOutcome[]) => this.#writeBatch(batch).then(() => []);
-    this.#batcherOf = batcherPair(access.store, () => new Batcher(access.clock, write, delayMs));
+    const even = new Batcher(access.clock, write, delayMs);
+    this.#batchers = [even, access.store.hasRoundTrips ? new Batcher(access.clock, write, delayMs) : even];
   }
 
   add(pending: PendingOutcome): void {
@@ -39,8 +39,9 @@ export class OutcomeWriter {
       this.pendingBytes += bytes;
     }
     const { task } = pending.outcome;
-    // Only under a key does the next task wait for this commit. The others gain more from sharing one.
-    this.#batcherOf(task.key === null ? { seq: 0 } : task).post(pending, bytes);
+    // A key's next task waits for this commit, so keyed tasks go in two halves: the node runs one while the store commits the
+    // other. Tasks without a key gain more from sharing one commit.
+    this.#batchers[task.key !== null && task.seq % 2 === 1 ? 1 : 0].post(pending, bytes);
   }
 
   /** A refused batch is bisected until each outcome at fault is alone. Those are retried in the background. */

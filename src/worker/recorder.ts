@@ -6,7 +6,6 @@ import type { StoreAccess } from "../store/access.js";
 import { isSerializationFailure, isTasksFault } from "../store/retrying/blame.js";
 import { isStoreError } from "../store/retrying/calls.js";
 import type { ClaimedTask, Grouped, Note, Refusal, StepRecord, StoredStep } from "../store/contract.js";
-import { batcherPair } from "./batcher-pair.js";
 import { OutcomeWriter } from "./outcome-writer.js";
 import { ProgressWriter } from "./progress-writer.js";
 
@@ -15,7 +14,7 @@ const OUTCOME_DELAY_MS = 10;
 /** Writes the steps, progress and outcomes of a node's attempts to the store, in batches, retrying through outages. */
 export class Recorder implements StepRecorder, AttemptRecorder {
   readonly #access: StoreAccess;
-  readonly #steps: (task: ClaimedTask) => Batcher<StepRecord, Grouped<StoredStep>>;
+  readonly #steps: Batcher<StepRecord, Grouped<StoredStep>>;
   /**
    * Steps that carry users' SQL have their own batches, so that a slow statement does not hold up plain steps. They go one
    * at a time, because two could deadlock on the users' rows.
@@ -29,7 +28,7 @@ export class Recorder implements StepRecorder, AttemptRecorder {
   constructor(access: StoreAccess, { delaysOutcomes }: { readonly delaysOutcomes: boolean }) {
     const { store, clock } = access;
     this.#access = access;
-    this.#steps = batcherPair(store, () => new Batcher(clock, (records) => store.recordSteps(records)));
+    this.#steps = new Batcher(clock, (records) => store.recordSteps(records));
     this.#writes = new Batcher(clock, (records) => store.recordWrites(records));
     this.#outcomes = new OutcomeWriter(access, () => (delaysOutcomes && this.#isBacklogged ? OUTCOME_DELAY_MS : 0));
     this.#progress = new ProgressWriter(access);
@@ -42,7 +41,7 @@ export class Recorder implements StepRecorder, AttemptRecorder {
 
   /** Throws what the record's own writes throw, and `STORE_REFUSED` if a working store keeps refusing it. */
   record(record: StepRecord): Promise<StoredStep | Refusal> {
-    const batcher = record.writes ? this.#writes : this.#steps(record.task);
+    const batcher = record.writes ? this.#writes : this.#steps;
     const sendAlone = () => this.#recordAlone(record);
     return batcher.add(record, record.value?.length).then((stored) => stored ?? sendAlone(), sendAlone);
   }

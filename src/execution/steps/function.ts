@@ -27,7 +27,7 @@ export function functionStep(host: StepHost, fn: (step: StepContext) => unknown,
     const emitter = new ChunkEmitter(host, name);
     const call = (source: { readonly signal: AbortSignal }): Promise<unknown> =>
       insideStep.run({ host, name }, () => {
-        const context = lazyContext(host, name, source, emitter);
+        const context = new LazyContext(host, name, source, emitter);
         return host.task.retriedFence === null ? fn(context) : reportingEarlyThrow(host, name, () => fn(context));
       });
     let value: unknown;
@@ -61,20 +61,40 @@ function reportingEarlyThrow(host: StepHost, name: string, call: () => unknown):
   return result;
 }
 
-/** An idempotency key and a signal each cost more than the rest of a step, and many steps use neither. */
-function lazyContext(
-  host: StepHost,
-  name: string,
-  source: { readonly signal: AbortSignal },
-  emitter: ChunkEmitter,
-): StepContext {
-  return {
-    emit: (value) => emitter.emit(value),
-    get idempotencyKey() {
-      return idempotencyKey(host, name);
+/**
+ * An idempotency key and a signal each cost more than the rest of a step, and many steps use neither. They are own properties,
+ * so that spreading the context copies them. Their getters are shared, because V8 keeps a new getter among its old objects,
+ * where it would hold the whole attempt in memory until the next full collection.
+ */
+class LazyContext implements StepContext {
+  static readonly #GETTERS = {
+    idempotencyKey: {
+      enumerable: true,
+      get(this: LazyContext) {
+        return idempotencyKey(this.#host, this.#name);
+      },
     },
-    get signal() {
-      return source.signal;
+    signal: {
+      enumerable: true,
+      get(this: LazyContext) {
+        return this.#source.signal;
+      },
     },
   };
+
+  declare readonly idempotencyKey: string;
+  declare readonly signal: AbortSignal;
+  readonly emit: StepContext["emit"];
+  readonly #host: StepHost;
+  readonly #name: string;
+  readonly #source: { readonly signal: AbortSignal };
+
+  constructor(host: StepHost, name: string, source: { readonly signal: AbortSignal }, emitter: ChunkEmitter) {
+    this.#host = host;
+    this.#name = name;
+    this.#source = source;
+    this.emit = (value) => emitter.emit(value);
+    Object.defineProperty(this, "idempotencyKey", LazyContext.#GETTERS.idempotencyKey);
+    Object.defineProperty(this, "signal", LazyContext.#GETTERS.signal);
+  }
 }

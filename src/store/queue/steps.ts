@@ -101,11 +101,17 @@ export function recordOrAbort<Row>(
   ];
 }
 
-/** Records steps that have no writes. One that is stale or already final gives undefined, and does not affect the others. */
+/**
+ * Records steps that have no writes. One that is stale or already final gives undefined, and does not affect the others. Only
+ * the repeat of a record that `isFirstAndLast` may throw, because preparing for that conflict would slow every step.
+ */
 export function* recordSteps(records: readonly StepRecord[]): Operation<(StoredStep | undefined)[]> {
   const receipts = records.filter(receives);
   const condition = receipts.length > 0 ? q`${IS_HELD} and ${MAY_RECEIVE}` : IS_HELD;
-  const rest = q`where ${condition} ${REPLACE}, fence = excluded.fence where not ${IS_FINAL} returning task, fence, name, wake_at`;
+  const onConflict = records.every((record) => record.isFirstAndLast)
+    ? q``
+    : q`${REPLACE}, fence = excluded.fence where not ${IS_FINAL}`;
+  const rest = q`where ${condition} ${onConflict} returning task, fence, name, wake_at`;
   const [written] = yield* atomically([
     insertSteps(records, q`r.value`, q`r.held`, rest) as Query<{
       task: number;
