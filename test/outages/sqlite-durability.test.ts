@@ -94,7 +94,8 @@ describe.skipIf(!hasBetterSqlite)("a write-ahead log that is deleted while it is
     const node = await startNode(store, { tasks: [job], logger: false });
     await node.enqueue(job);
     await expect.poll(async () => JSON.stringify(await node.health())).toMatch(/deleted or replaced/);
-    expect((await node.health()).ready).toBe(false);
+    // Readiness follows the heartbeats, which may find out a second later.
+    await expect.poll(async () => (await node.health()).ready).toBe(false);
     await node.stop({ grace: 0 });
     expect(outcomes).toEqual([]);
   });

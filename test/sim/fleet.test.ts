@@ -3,16 +3,18 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { simulateFleet } from "../../dist/sim/fleet/simulate.js";
 
-async function simulate(seeds: number[]) {
+async function simulate(seeds: number[], only?: string[]) {
   const reports = [];
-  for await (const report of simulateFleet(seeds)) reports.push(report);
+  for await (const report of simulateFleet(seeds, only)) reports.push(report);
   return reports;
 }
 
 const watchbill = (...args: string[]) => promisify(execFile)(process.execPath, ["dist/cli/main.js", ...args]);
 
 test("every guarantee holds through a fixed set of seeds, in which the faults take effect", async () => {
-  const reports = await simulate(Array.from({ length: 30 }, (_, index) => index + 1));
+  const seeds = Array.from({ length: 30 }, (_, index) => index + 1);
+  // A successor is claimed only while no other work waits, which is rare in a mixed workload.
+  const reports = [...(await simulate(seeds)), ...(await simulate(seeds.slice(0, 5), ["successors", "kill"]))];
   expect(reports.filter(({ violation }) => violation).map(({ seed, violation }) => ({ seed, violation }))).toEqual([]);
   // A stack holds paths and line numbers, which would make the digest differ between machines.
   expect(reports.flatMap(({ trace }) => trace).find((line) => line.includes("stack"))).toBeUndefined();
