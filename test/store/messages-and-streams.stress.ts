@@ -5,7 +5,7 @@ import { isBehindPooler, newStore, postgresUrl } from "../support/stores.js";
 import { Explorer } from "./interleaving/explorer.mjs";
 import { SCENARIOS } from "./interleaving/scenarios.mjs";
 import { SteppedDatabase } from "./interleaving/stepped-database.mjs";
-import { meteredStore } from "./metered-store.js";
+import { meteredStore, rowsRead } from "./metered-store.js";
 
 const newMessage = (id: string) => ({ name: "m", id, hasOwnId: true, nonce: 1, value: "1" });
 const chunk = (position: number, extra = {}) => ({ position, step: "s", roundSize: position, value: "1", ...extra });
@@ -83,6 +83,13 @@ describe.skipIf(!postgresUrl || isBehindPooler)("messages, streams and rounds on
       ),
     );
     expect(wasteful).toEqual([]);
+  });
+
+  test("append many chunks without reading each one's predecessors", async () => {
+    const { store, running, measure } = await meteredStore("postgres");
+    const [task] = await running(1);
+    const entries = Array.from({ length: 500 }, (_, index) => chunk(513 * (index + 1)));
+    expect(rowsRead(await measure(() => store.appendToStream(task, entries)))).toBeLessThan(5 * entries.length);
   });
 
   test("lose no wake-up, however a send and a suspension interleave", async () => {

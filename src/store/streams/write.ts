@@ -76,10 +76,12 @@ function insertEntries(appends: readonly Append[]): Query {
     isFirst: "int",
     resetFrom: "int",
   });
+  // Looking up the last position instead would pass over all that this statement has inserted, once for each entry.
+  const isRepeat = hasAny(q`from watchbill.chunks c where c.task = r.task and c.position >= r.position`);
   return q`
     insert into watchbill.chunks (task, position, reset_from, round, round_size, is_first, step, value)
     select r.task, r.position, r.reset_from, t.continuations, r.round_size, r.is_first, r.step, r.value
-    from ${batch} r cross join watchbill.tasks t where ${JOIN_HELD} and r.position > ${lastPosition(q`r.task`)}`;
+    from ${batch} r cross join watchbill.tasks t where ${JOIN_HELD} and not ${isRepeat}`;
 }
 
 export function* openStream(task: number): Operation<StreamEnd> {
