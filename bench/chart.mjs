@@ -34,6 +34,7 @@ const NAMES = {
   watchbill: "Watchbill",
   bullmq: "BullMQ",
   dbos: "DBOS",
+  openworkflow: "OpenWorkflow",
   "bare-loop": "a bare loop",
   postgres: "PostgreSQL",
   sqlite: "SQLite",

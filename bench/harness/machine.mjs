@@ -20,7 +20,7 @@ export function describeMachine() {
       postgres: versionOf(join(findPostgres() ?? "", "postgres")),
       redis: versionOf("redis-server"),
       sqlite: new Database().prepare("select sqlite_version()").pluck().get(),
-      ...JSON.parse(readFileSync(new URL("../package.json", import.meta.url))).dependencies,
     },
+    packages: JSON.parse(readFileSync(new URL("../package.json", import.meta.url))).dependencies,
   };
 }

@@ -1,6 +1,6 @@
 import { ADDRESS, advisoryLock, hasAny, isIn } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
-import { byDialect, type Operation, type Query, q } from "../sql/query.js";
+import { type Operation, type Query, q } from "../sql/query.js";
 
 // A task's details are its rows in other tables. Retention and `delete` both remove the task's own row first, and list it in
 // `pruned_tasks`. Its details then go in pieces that are bounded in rows and bytes.
