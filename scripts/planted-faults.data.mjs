@@ -286,7 +286,7 @@ export const FAULTS = [
     name: "a claim closes a key's queue that was opened again after it looked",
     race: ["keys", "a claims", "complete, and c looks"],
     breaks: ["wake-up"],
-    edits: [["store/limits/key-queues.js", "l.key = r.key) = r.opened_by", "l.key = r.key) is not null"]],
+    edits: [["store/limits/key-queues.js", "l.key = r.key and l.opened_by = r.opened_by", "l.key = r.key"]],
   },
   {
     name: "a cancel overtakes a retry of the same family",
