@@ -7,8 +7,10 @@ import type { CrashReport } from "./protocol.js";
 export function reportCrash(error: unknown, send: (report: CrashReport) => void): void {
   const [name, code] = ["name", "code"].map((key) => textOrNumber(readProperty(error, key)));
   const sendAs = (clone: unknown): void => send({ "watchbill.control": "error", error: clone, name, code });
-  // An error that only inherits from `Error`, such as a DOMException or a module loader's, is cloned without its message.
-  if (error instanceof Error && !types.isNativeError(error)) return sendAs(plainCopyOf(error));
+  // An error that only inherits from `Error`, such as a module loader's, is cloned without its message. So is a DOMException,
+  // although newer versions of Node count it as native.
+  const losesMessage = error instanceof DOMException || (error instanceof Error && !types.isNativeError(error));
+  if (losesMessage) return sendAs(plainCopyOf(error));
   try {
     sendAs(error);
   } catch {
