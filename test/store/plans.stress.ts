@@ -34,6 +34,10 @@ const FILL = `
   insert into watchbill.tuple_keys (key, tuple) select label, other from g;
   insert into watchbill.tuple_events (position, at, kind, keys, body, call_id) select -n, ${SOON}, 'write', label, '1', label from g`;
 
+/** The same, with enough open queues of another name that a read of them all would show. */
+const FILL_OPEN_QUEUES = `${FILL};
+  insert into watchbill.key_queues (name, key, rank, turn, wake_at) select 'filler', 'open ' || n, 0, n, ${SOON} + n from g`;
+
 /** One big family under one key, and one tuple that all wait for. Any parent, key or tuple then seems to match every row. */
 const FILL_ALIKE = `
   create temp view g as select n from generate_series(1, ${ROWS}) n;
@@ -47,6 +51,7 @@ const FILL_ALIKE = `
 describe.skipIf(!postgresUrl || isBehindPooler)("plans", () => {
   test.each([
     ["were made while the tables were empty", { fill: FILL, plansFirst: true, isAnalyzed: true }],
+    ["were made before many queues opened", { fill: FILL_OPEN_QUEUES, plansFirst: true, isAnalyzed: true }],
     ["were made before the tables had statistics", { fill: FILL, plansFirst: true, isAnalyzed: false }],
     ["are made on large tables that have no statistics", { fill: FILL, plansFirst: false, isAnalyzed: false }],
     [
