@@ -65,7 +65,10 @@ function deleteWritten(tasks: readonly NewTask[]): Query[] {
   });
 }
 
-/** A caller's transaction deletes what a refused batch has written, but cannot undo a merge into a waiting task. */
+/**
+ * Whether the batch's ids must be known to be free before it is written. In a caller's transaction a refused batch is deleted
+ * instead, unless it coalesces: a merge into a waiting task cannot be undone.
+ */
 const mustCheckFirst = (tasks: readonly NewTask[], mode: EnqueueMode): boolean =>
   mode.isAllOrNothing && (!mode.isInCallersTransaction || (mayBeHalfWritten(tasks) && tasks.some(isCoalescing)));
 
@@ -99,7 +102,7 @@ export function* enqueue(request: EnqueueRequest, mode: EnqueueMode): Operation<
 
 function* admit(request: EnqueueRequest, mode: EnqueueMode): Operation<Announced<EnqueueResult[]>> {
   const { name, tasks } = request;
-  // A look-up would make SERIALIZABLE transactions abort each other, so a caller's has one only if the room is short.
+  // A look-up would make SERIALIZABLE transactions abort each other, so a caller's has one only where it cannot do without.
   const roomForAll =
     mode.isInCallersTransaction && !mustCheckFirst(tasks, mode) && (yield* countFitting(request, tasks.length, mode));
   const allFit = roomForAll && roomForAll.fitting >= tasks.length;

@@ -18,7 +18,10 @@ export function mergedTags(first: Query, second: Query): Query {
   });
 }
 
-/** Brings the index in line with the rows of these tasks. Lock them first. Calls that overlap in one transaction may add a tag twice. */
+/**
+ * Brings the index in line with the rows of these tasks. Lock them first. The insert skips a tag that is there, because another
+ * call in the same transaction may have added it since the delete.
+ */
 export function reindexTags(seqs: readonly number[] | Query): Query[] {
   return [
     q`delete from watchbill.tags where task ${isIn(seqs)}`,
