@@ -25,18 +25,22 @@ const MAX_DEPTH = 200;
 // Plain JSON is stored as itself, so SQL can read it. Anything more is `{"$wb": kind, "v": content}`.
 const TAG = "$wb";
 const tagged = (kind: string, v?: unknown): object => ({ [TAG]: kind, v });
+/** The result of most tasks and steps, which is therefore encoded only once. */
+const UNDEFINED = JSON.stringify(tagged("undefined"));
 
 /**
  * Encodes a value as text that `decodeValue` turns into an equal value. `subject` names the value in errors, such as
  * "input".
  */
 export function encodeValue(value: unknown, subject: string, maxBytes = MAX_VALUE_BYTES): string {
+  if (value === undefined) return UNDEFINED;
   const text = JSON.stringify(new Encoding(subject, maxBytes).toJson(value));
   if (text.length * 3 > maxBytes && Buffer.byteLength(text) > maxBytes) throw tooLarge(subject, maxBytes);
   return text;
 }
 
 export function decodeValue(text: string): unknown {
+  if (text === UNDEFINED) return undefined;
   const json: unknown = JSON.parse(text);
   return text.includes(TAG) ? revive(json) : json;
 }

@@ -1,4 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { ENGINE_READ } from "../../src/store/database.js";
+import { atomically } from "../../src/store/sql/operation.js";
+import { literal } from "../../src/store/sql/query.js";
 import { isBehindPooler, postgresUrl } from "../support/stores.js";
 import { runEveryOperation } from "./every-operation.js";
 import { meteredStore, untilFinished } from "./metered-store.js";
@@ -47,6 +50,20 @@ const FILL_ALIKE = `
   insert into watchbill.dirty_keys (name, key) select 'filler', 'k' from g;
   analyze`;
 
+/** These have a row for each node, name or singleton. */
+const SMALL_TABLES = ["nodes", "task_types", "singletons"];
+
+/** The scans of a plan that read a whole table, or that filter a whole index once for each row of a batch. */
+function wastefulScans(plan, isRepeated = false): string[] {
+  isRepeated ||= ["SubPlan", "Inner"].includes(plan["Parent Relationship"]);
+  const isWasteful =
+    plan["Node Type"] === "Seq Scan"
+      ? !SMALL_TABLES.includes(plan["Relation Name"])
+      : isRepeated && plan["Index Name"] && !plan["Index Cond"] && plan.Filter;
+  const below = (plan.Plans ?? []).flatMap((child) => wastefulScans(child, isRepeated));
+  return isWasteful ? [plan["Index Name"] ?? plan["Relation Name"], ...below] : below;
+}
+
 // A connection plans each statement once. A plan that reads a whole index looks as good as any while the tables are small.
 describe.skipIf(!postgresUrl || isBehindPooler)("plans", () => {
   test.each([
@@ -81,5 +98,31 @@ describe.skipIf(!postgresUrl || isBehindPooler)("plans", () => {
         if (read > MOST_ROWS) wasteful.push({ operation, read, text });
     });
     expect(wasteful).toEqual([]);
+  });
+
+  // The planner is kept from reading whole tables by a penalty. A sort that it cannot avoid costs as much, and may cancel that out.
+  test("that are made just after all tables were found empty search by index", async () => {
+    const opened = await meteredStore("postgres");
+    const texts = new Set<string>();
+    for (const size of [1, 2])
+      await runEveryOperation(opened, `${size}`, size, async (_, act) => {
+        for (const { text } of (await opened.measure(act)).flatMap(({ statements }) => statements)) texts.add(text);
+      });
+    texts.delete("");
+    const empty = await meteredStore("postgres");
+    await empty.place.query("vacuum analyze");
+    const scans: unknown[] = [];
+    for (const text of texts) {
+      const nulls = Array.from(new Set(text.match(/\$\d+/g)), () => "null");
+      const statements = [
+        `prepare planned as ${text}`,
+        `explain (format json) execute planned${nulls.length > 0 ? `(${nulls.join()})` : ""}`,
+        "deallocate planned",
+      ];
+      const [, plan] = await empty.database.run(() => atomically(statements.map(literal)), ENGINE_READ);
+      const [{ Plan }] = JSON.parse(plan[0]["QUERY PLAN"] as string);
+      for (const scan of wastefulScans(Plan)) scans.push({ scan, text });
+    }
+    expect(scans).toEqual([]);
   });
 });

@@ -1,7 +1,8 @@
 import { markTasksKeysDirty } from "../limits/dirty-keys.js";
 import { PRUNE_KEY_CANCELS } from "../limits/key-cancels.js";
 import { lockTasks } from "../queue/fence.js";
-import { hasAny, isIn, isKey, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 import { wakeJoined } from "../waits/joins.js";
 import { MAY_CANCEL } from "./cancel.js";

@@ -1,5 +1,5 @@
 import type { ListFilter } from "../contract.js";
-import { table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
 import { one } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 

@@ -1,6 +1,7 @@
 import { ABANDONED_MS, CRON_PREFIX, cronScheduleId, type Declaration } from "../contract.js";
 import { deleteSchedules } from "../schedules/last-runs.js";
-import { hasAny, isIn, isKey, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 

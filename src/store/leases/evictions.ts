@@ -5,7 +5,8 @@ import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD, lockTasks } from "../queue
 import { addToHistory, type NewEvent } from "../queue/history.js";
 import { enqueueOnDead } from "../queue/on-dead.js";
 import { returnTuples } from "../space/loans.js";
-import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 import { wakeJoined } from "../waits/joins.js";

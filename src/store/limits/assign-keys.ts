@@ -1,7 +1,8 @@
 import { cancelTasks } from "../admin/cancel.js";
 import type { Target } from "../admin/controls.js";
 import { type Announced, type Hint, workHints } from "../hints.js";
-import { isIn, isKey, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn, isKey } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { markKeysDirty } from "./dirty-keys.js";

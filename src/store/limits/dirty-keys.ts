@@ -1,4 +1,5 @@
-import { isIn, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 
 // Whatever could let a key start another task marks that key as dirty, and the next claim looks at it again. Marks are only

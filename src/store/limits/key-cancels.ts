@@ -1,7 +1,8 @@
 import { hasTag, seqOf } from "../admin/filters.js";
 import type { ListFilter } from "../contract.js";
 import { namesIn } from "../monitoring/statistics.js";
-import { advisoryLock, hasAny, isKey, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { advisoryLock, hasAny, isKey, NOW } from "../sql/fragments.js";
 import { IS_PLAIN } from "../sql/indexes.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";

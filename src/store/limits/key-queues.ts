@@ -1,5 +1,6 @@
 import type { LimitedClaimRequest } from "../contract.js";
-import { ADDRESS, consume, hasAny, isIn, isKey, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { ADDRESS, consume, hasAny, isIn, isKey, joinFirstRows, NOW } from "../sql/fragments.js";
 import { IS_IN_KEY_QUEUE } from "../sql/indexes.js";
 import type { Optional } from "../sql/operation.js";
 import { type Query, q } from "../sql/query.js";
@@ -22,8 +23,8 @@ export const isOfKey = (name: string, key: string | Query): Query =>
 
 const HAS_STATE = {
   waiting: q`t.state = 'waiting'`,
-  running: q`t.state = 'running'`,
-  // Given an equality, PostgreSQL may read the index of all the name's scheduled tasks, once for each key.
+  // Given an equality, PostgreSQL may read the index of all running or all scheduled tasks, once for each key.
+  running: q`t.state < 'scheduled'`,
   scheduled: q`t.state > 'running' and t.state < 'waiting'`,
 };
 

@@ -1,6 +1,7 @@
 import type { Claim, FoundMessage, StepRecord } from "../contract.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
-import { hasAny, isIn, isKey, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey, joinFirstRows, NOW } from "../sql/fragments.js";
 import { atomically, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 

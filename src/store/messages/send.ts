@@ -2,7 +2,8 @@ import { MAX_UNREAD_MESSAGES, type NewMessage, type SendResult, type TaskState }
 import { type Announced, CHANGED, type Hint, workHints } from "../hints.js";
 import { lockTasks } from "../queue/fence.js";
 import { FORCE_WRITE } from "../sql/force-write.js";
-import { isIn, NOW, TRANSACTION_ID, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn, NOW, TRANSACTION_ID } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { deliverMessages } from "../waits/message-waits.js";

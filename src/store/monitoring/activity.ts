@@ -8,7 +8,8 @@ import {
   MINUTE_MS,
   type NamedActivity,
 } from "../contract.js";
-import { ADDRESS, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { ADDRESS, isIn, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, type Query, q } from "../sql/query.js";
 

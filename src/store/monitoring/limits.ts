@@ -10,7 +10,8 @@ import {
 import { allowanceOf } from "../limits/overrides.js";
 import { PLACES } from "../limits/running.js";
 import { SlidingWindow } from "../limits/sliding-window.js";
-import { NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { NOW } from "../sql/fragments.js";
 import { atomically, onlyRow } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 

@@ -1,5 +1,5 @@
 import { MAX_SPACES, type SpaceSize, type SpaceSizes } from "../contract.js";
-import { table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 import { distinct } from "./statistics.js";

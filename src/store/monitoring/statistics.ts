@@ -11,7 +11,8 @@ import {
   TASK_STATES,
   type TaskState,
 } from "../contract.js";
-import { isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn, NOW } from "../sql/fragments.js";
 import { IS_KEYED, IS_PLAIN, IS_SUSPECT } from "../sql/indexes.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, q, type Query } from "../sql/query.js";

@@ -1,6 +1,6 @@
 import type { NewTask } from "../contract.js";
 import { LAST_KEY_CANCEL } from "../limits/key-cancels.js";
-import { table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
 import { type Query, q } from "../sql/query.js";
 import { reindexTags } from "../tags/tags.js";
 

@@ -1,5 +1,6 @@
 import { type Claim, type EventKind, type Grounds, HISTORY_CLAIMS, type Note } from "../contract.js";
-import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { CLAIM_COLUMNS, claimRow } from "./fence.js";

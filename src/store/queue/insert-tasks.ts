@@ -1,5 +1,6 @@
 import type { EnqueueRequest, NewTask } from "../contract.js";
-import { NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { NOW } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 import { hasTagsOption, mergedTags, tagsOfParent, toStoredTags } from "../tags/tags.js";
 import { foldByKey, mayShareStatement, mergeIntoWaiting } from "./coalesce.js";

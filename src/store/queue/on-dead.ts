@@ -1,5 +1,6 @@
 import { type Claim, onDeadName } from "../contract.js";
-import { NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { NOW } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { type Query, q } from "../sql/query.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "./fence.js";

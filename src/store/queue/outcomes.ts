@@ -9,7 +9,8 @@ import {
 import { type Announced, type Hint, workHints } from "../hints.js";
 import { markTasksKeysDirty } from "../limits/dirty-keys.js";
 import { markIdleKeysDirty, takeSuccessors } from "../limits/successors.js";
-import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { beginWaits } from "../waits/begin-waits.js";

@@ -1,5 +1,5 @@
 import { type ClaimedTask, claimKey } from "../contract.js";
-import { table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 import { CLAIM_COLUMNS, claimRow, JOIN_HELD } from "./fence.js";

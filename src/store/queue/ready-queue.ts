@@ -1,7 +1,8 @@
 import type { TaskType } from "../contract.js";
 import { hasOverride } from "../limits/overrides.js";
 import { isPaused } from "../limits/pauses.js";
-import { firstTasksOfEach, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { firstTasksOfEach } from "../sql/fragments.js";
 import { IS_PLAIN } from "../sql/indexes.js";
 import { type Query, q } from "../sql/query.js";
 

@@ -1,7 +1,8 @@
 import type { Outcome } from "../contract.js";
 import { markKeysDirty } from "../limits/dirty-keys.js";
 import { forgetMessages } from "../messages/receive.js";
-import { isIn, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { q } from "../sql/query.js";
 import { NEXT_STREAM_FROM, trimStream } from "../streams/write.js";

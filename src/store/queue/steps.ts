@@ -1,7 +1,8 @@
 import type { Claim, ClaimedTask, EnqueueRequest, Refusal, StepRecord, StoredStep, TaskState } from "../contract.js";
 import type { Announced } from "../hints.js";
 import { MAY_RECEIVE, markAsRead } from "../messages/receive.js";
-import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { enqueueAll } from "./enqueue.js";

@@ -1,7 +1,8 @@
 import { DEFAULTS } from "../contract.js";
 import { PRUNE_KEY_CANCELS } from "../limits/key-cancels.js";
 import { trimTupleEvents } from "../space/tuple-events.js";
-import { ADDRESS, flag, hasAny, isIn, joinFirstRows, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { ADDRESS, flag, hasAny, isIn, joinFirstRows, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { hasDetailsOf, LOCK, PIECE_BYTES, pruneDetails } from "./details.js";

@@ -1,6 +1,7 @@
 import { CRON_PREFIX, type DueSchedule, type NameSchedules, type TickedName } from "../contract.js";
 import { isPaused } from "../limits/pauses.js";
-import { flag, hasAny, isIn, isKey, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { flag, hasAny, isIn, isKey, NOW } from "../sql/fragments.js";
 import { atomically, onlyRow } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { IS_RUNNING } from "./last-runs.js";

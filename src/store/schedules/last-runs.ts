@@ -1,4 +1,5 @@
-import { hasAny, isIn, isKey, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey } from "../sql/fragments.js";
 import { type Query, q } from "../sql/query.js";
 
 // A schedule's last run has a row apart from the schedule's. When the run's task is deleted, a trigger copies its outcome

@@ -4,7 +4,8 @@ import { backlogOf, EXACT_UP_TO, measureRoom, reserveRoom } from "../limits/capa
 import { markKeysDirty } from "../limits/dirty-keys.js";
 import { isPaused } from "../limits/pauses.js";
 import { chunksOf, insertTasks } from "../queue/insert-tasks.js";
-import { hasAny, isIn, isKey, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery, onlyRow } from "../sql/operation.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 import { hasRevision, recordLastRuns } from "./last-runs.js";

@@ -1,7 +1,8 @@
 import type { StepRecord, StoredStep, TupleWait } from "../contract.js";
 import { type Announced, CHANGED } from "../hints.js";
 import { asStored, readFinalStep, recordOrAbort } from "../queue/steps.js";
-import { hasAny, isIn, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { type Operation, q } from "../sql/query.js";
 import { logTupleEvents } from "./tuple-events.js";

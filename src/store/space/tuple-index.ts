@@ -1,6 +1,7 @@
 import { groupBy } from "../../base/group-by.js";
 import type { FoundTuple, TupleKeys, TupleSearch } from "../contract.js";
-import { isIn, isKey, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn, joinFirstRows, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, type Query, q } from "../sql/query.js";
 
@@ -95,9 +96,11 @@ export function* findOldest(searches: readonly Search[], withBodies = true): Ope
     });
     const columns = names.map((name) => literal(`r.${name}`));
     const oldest = oldestMatches(columns, { limit: 1, writtenBy: q`r.written_by` });
+    // Given a plain join, PostgreSQL may read every tuple for each search, and repeat the search for each of them.
+    const found = joinFirstRows("watchbill.tuples", "found", q`where t.seq = (${oldest}) limit 1`);
     return q<FoundTuple & { place: number }>`
       select r.place, found.seq, found.written_at, ${withBodies ? q`found.body` : null} as body
-      from ${batch} r cross join watchbill.tuples found where found.seq ${isKey(q`(${oldest})`)}`;
+      from ${batch} r ${found} where found.seq is not null`;
   });
   const found = new Map((yield* atomically(queries)).flat().map(({ place, ...tuple }) => [place, tuple]));
   return searches.map((_, place) => found.get(place));

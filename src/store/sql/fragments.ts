@@ -1,3 +1,4 @@
+import { postgresArray } from "./batch.js";
 import { byDialect, Fragment, literal, placeholder, Query, q } from "./query.js";
 
 // Pieces of SQL that the two databases spell differently.
@@ -35,52 +36,6 @@ export function isIn(items: readonly string[] | readonly number[] | Query<unknow
  */
 export function isKey(column: Query): Query {
   return byDialect({ sqlite: q`= ${column}`, postgres: q`= any(array[${column}])` });
-}
-
-type ColumnType = "int" | "text";
-
-/** A batch as a table, with the given properties as its columns, in snake_case. */
-export function table<Item>(items: readonly Item[], columns: { readonly [Name in keyof Item]?: ColumnType }): Query {
-  const names = Object.keys(columns) as (keyof Item & string)[];
-  return q`${new Fragment((dialect, values) => {
-    if (dialect === "sqlite") {
-      const json = JSON.stringify(items.map((item) => names.map((name) => item[name])));
-      const selected = names.map((name, index) => `value ->> ${index} as ${snakeCase(name)}`);
-      return `(select ${selected.join(", ")} from json_each(${placeholder(dialect, json, values)}))`;
-    }
-    // A lone item is the common case when latency counts, and arrays cost more to unpack than it does to write.
-    if (items.length === 1) {
-      const field = (name: keyof Item & string): string => {
-        const value = (items[0] as Item)[name];
-        const bound = placeholder(dialect, typeof value === "boolean" ? Number(value) : value, values);
-        return `${bound}::${columns[name] === "int" ? "bigint" : "text"} as ${snakeCase(name)}`;
-      };
-      return `(select ${names.map(field).join(", ")})`;
-    }
-    const column = (name: keyof Item): unknown[] => items.map((item) => item[name]);
-    const arrays = names.map((name) => postgresArray(columns[name] as ColumnType, column(name), values));
-    return `(select * from unnest(${arrays.join(", ")}) as batch(${names.map(snakeCase).join(", ")}))`;
-  })}`;
-}
-
-function postgresArray(type: ColumnType, items: readonly unknown[], values: unknown[]): string {
-  const toElement = type === "text" ? quoted : Number;
-  const elements = items.map((item) => (item === null || item === undefined ? "null" : toElement(item as string)));
-  return `${placeholder("postgres", `{${elements.join(",")}}`, values)}::${type === "text" ? "text" : "bigint"}[]`;
-}
-
-/** `pg` would write the array itself, but that was an eighth of all that a drain allocates. */
-const quoted = (text: string): string => `"${/["\\]/.test(text) ? text.replace(/["\\]/g, "\\$&") : text}"`;
-
-const snakeCases = new Map<string, string>();
-
-function snakeCase(name: string): string {
-  if (!snakeCases.has(name))
-    snakeCases.set(
-      name,
-      name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`),
-    );
-  return snakeCases.get(name) as string;
 }
 
 /** Takes a lock that lasts until the commit. Stores in other schemas of the database do not share it. */

@@ -1,5 +1,6 @@
 import { BYTES_PER_ENTRY, type StreamEntry, type StreamPage, type StreamRequest } from "../contract.js";
-import { isKey, joinFirstRows, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isKey, joinFirstRows } from "../sql/fragments.js";
 import { type Operation, q } from "../sql/query.js";
 import { lastPosition, TRIMMED_TO } from "./write.js";
 

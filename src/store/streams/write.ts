@@ -9,7 +9,8 @@ import {
 } from "../contract.js";
 import { type Announced, streamHint } from "../hints.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD } from "../queue/fence.js";
-import { hasAny, isIn, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 

@@ -4,7 +4,8 @@ import { TASK_STATES, type TagAssignment, type TaskType, type UntaggedTask, type
 import { type Announced, CHANGED } from "../hints.js";
 import { inState } from "../monitoring/statistics.js";
 import { lockTasks } from "../queue/fence.js";
-import { hasAny, isIn, isKey, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, isKey } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { mergedTags, reindexTags, toStoredTags } from "./tags.js";

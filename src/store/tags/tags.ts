@@ -1,6 +1,7 @@
 import { WatchbillError } from "../../base/errors.js";
 import { type EnqueueRequest, MAX_TAGS } from "../contract.js";
-import { isIn, isKey, itemsOf, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isIn, isKey, itemsOf } from "../sql/fragments.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 
 // A task's tags are a JSON array in its row, and the table `tags` indexes them. A trigger fills that table when a task is

@@ -1,7 +1,8 @@
 import type { Outcome, TupleKeys } from "../contract.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
 import { countUpToCommon, searchKeysOf, toStoredKeys } from "../space/tuple-index.js";
-import { NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { NOW } from "../sql/fragments.js";
 import type { Optional } from "../sql/operation.js";
 import { q } from "../sql/query.js";
 import { toStoredChildren } from "./joins.js";

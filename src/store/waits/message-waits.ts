@@ -1,4 +1,5 @@
-import { hasAny, isIn, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn } from "../sql/fragments.js";
 import { q } from "../sql/query.js";
 import { wake } from "./wake.js";
 

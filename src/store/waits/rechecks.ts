@@ -1,7 +1,8 @@
 import type { Claim, Outcome } from "../contract.js";
 import { type Announced, workHints } from "../hints.js";
 import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
-import { hasAny, isIn, NOW, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { hasAny, isIn, NOW } from "../sql/fragments.js";
 import { atomically, type Optional } from "../sql/operation.js";
 import { type Operation, type Query, q } from "../sql/query.js";
 import { wake } from "./wake.js";

@@ -1,6 +1,7 @@
 import { matches, type TupleKeys } from "../contract.js";
 import { fromStoredKeys } from "../space/tuple-index.js";
-import { isKey, joinFirstRows, table } from "../sql/fragments.js";
+import { table } from "../sql/batch.js";
+import { isKey, joinFirstRows } from "../sql/fragments.js";
 import { q, type Query } from "../sql/query.js";
 
 /** How many waits one pass reads, beyond one for each tuple. A broadcast to more takes several passes. */

@@ -1,7 +1,7 @@
 import type { Clock } from "../../../base/clock.js";
 import { EarliestTimer } from "../../../base/earliest-timer.js";
 import { inEmptyContext } from "../../../base/empty-context.js";
-import { table } from "../../sql/fragments.js";
+import { table } from "../../sql/batch.js";
 import { type Query, q } from "../../sql/query.js";
 
 /** A transaction is checked again after this share of its age, within these bounds. */

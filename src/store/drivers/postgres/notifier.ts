@@ -2,7 +2,7 @@ import { type Clock, sleep } from "../../../base/clock.js";
 import { inEmptyContext } from "../../../base/empty-context.js";
 import { ignore } from "../../../base/ignore.js";
 import { type Hint, PendingHints } from "../../hints.js";
-import { table } from "../../sql/fragments.js";
+import { table } from "../../sql/batch.js";
 import { type Query, q } from "../../sql/query.js";
 
 /** The least time between two notifications. Each wakes every listener. */
