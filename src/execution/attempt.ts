@@ -192,7 +192,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     const checked = checkNextInput(this, input).catch((error) => Promise.reject(shield(Object(error))));
     this.#nextInput = checked;
     let isAwaited = false;
-    return new StepPromise<never>(checked.then(never), this.journal.combinators, () => {
+    return new StepPromise<never>(this.journal.combinators, () => {
       if (isAwaited) return;
       isAwaited = true;
       checked.then(
@@ -200,7 +200,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
         // The handler is given the error, and may catch it and go on without a next round.
         () => (this.#nextInput = undefined),
       );
-    });
+    }).follow(checked.then(never));
   }
 
   #endRound(next: NextInput): void {
@@ -331,7 +331,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     const next = this.services.testHooks?.afterStep(this, step.name) ?? "continue";
     if (next === "replay") {
       this.journal.close();
-      this.#journal = new Journal(this, this.journal.stored.values());
+      this.#journal = new Journal(this, [...this.journal.stored.values()]);
     }
     return next === "continue";
   }
@@ -343,7 +343,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       this.#close({ name: "ended", outcome: state.outcome });
     } else if (state.name === "running" && !this.#isKnownBusy) {
       const plan = this.journal.planSuspension();
-      if (plan && !this.#parking?.stays(plan, this.journal)) this.#suspend(plan, false);
+      if (plan && !this.#parking?.stays(plan)) this.#suspend(plan, false);
     }
   }
 
@@ -353,6 +353,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       park: () => this.#listener.park(this),
       unpark: () => this.#listener.unpark(this),
       mayStay: () => this.#listener.mayStay(),
+      leave: (plan) => this.#state.name === "running" && this.#suspend(plan, false),
     });
     this.#parking.park();
   }
@@ -366,7 +367,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     return this.journal.stepsBegun <= (this.task.busySteps ?? 0);
   }
 
-  #suspend({ needsRecheck, ...suspension }: SuspensionPlan, atTimeout: boolean): void {
+  #suspend({ suspension, needsRecheck }: SuspensionPlan, atTimeout: boolean): void {
     const recheckForMs = needsRecheck ? Math.ceil(this.definition.timeoutMs) + RECHECK_MARGIN_MS : undefined;
     const outcome: Outcome = { task: this.task, kind: "suspended", ...suspension, recheckForMs };
     this.#close({ name: "suspended", outcome, atTimeout, isStored: false, wasBusy: false });

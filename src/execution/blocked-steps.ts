@@ -1,5 +1,5 @@
 import { EarliestTimer } from "../base/earliest-timer.js";
-import { ignore } from "../base/ignore.js";
+import type { Unsubscribe } from "../base/emitter.js";
 import type { StoredStep } from "../store/contract.js";
 import { PendingWaits } from "./pending-waits.js";
 import type { StepCall } from "./step-call.js";
@@ -20,7 +20,7 @@ export class BlockedSteps {
   readonly #listener: BlockedStepsListener;
   readonly #pauses = new Map<StepCall, { readonly pause: Pause; readonly resume: () => void }>();
   #timer: EarliestTimer | undefined;
-  #polling: AbortController | undefined;
+  #stopPolling: Unsubscribe | undefined;
 
   constructor(host: StepHost, listener: BlockedStepsListener) {
     this.#host = host;
@@ -47,7 +47,8 @@ export class BlockedSteps {
 
   /** Call when the task is not suspended although steps are blocked. Ends the pauses that are due, and watches the rest. */
   watch(): void {
-    const { clock, poller } = this.#host.services.access;
+    const { task, services } = this.#host;
+    const { clock } = services.access;
     const now = this.#host.storeNow();
     const waits = this.waits.awaited.map(({ wait }) => wait);
     let nextAt = waits.reduce((earliest, { deadline }) => Math.min(earliest, deadline ?? Infinity), Infinity);
@@ -61,23 +62,25 @@ export class BlockedSteps {
     }
     if (nextAt < Infinity)
       (this.#timer ??= new EarliestTimer(clock, () => this.#listener.onWake())).fireBy(clock.now() + nextAt - now);
-    if (this.#polling || !waits.some((wait) => "check" in wait)) return;
-    this.#polling = new AbortController();
-    const poll = async (): Promise<undefined> => {
+    if (!waits.some((wait) => "check" in wait)) return;
+    this.#stopPolling ??= services.waits.watch(task, () => {
       this.waits.expireChecks();
       this.#listener.onWake();
-    };
-    poller.until(poll, { signal: this.#polling.signal }).catch(ignore);
+    });
   }
 
   stop(): void {
     this.waits.stop();
     this.#timer?.cancel();
-    this.#polling?.abort();
+    this.#stopPolling?.();
   }
 
   #unblock(call: StepCall, block: Pause | Wait): void {
     this.calls.delete(call);
+    if (this.calls.size === 0) {
+      this.#stopPolling?.();
+      this.#stopPolling = undefined;
+    }
     this.#listener.onUnblocked(call, block);
   }
 }

@@ -3,13 +3,13 @@ import type { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { label } from "../base/options.js";
 import { decodeStored } from "../base/values.js";
-import type { StepKind, StoredStep, TaskState } from "../store/contract.js";
+import type { StepKind, StoredStep } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { StepError } from "../definitions/errors.js";
 import { BlockedSteps } from "./blocked-steps.js";
 import { Combinators } from "./combinators.js";
 import type { DroppedStep } from "./dropped-steps.js";
-import { ReplayOrder, type Ticket } from "./replay-order.js";
+import { ReplayOrder } from "./replay-order.js";
 import { type Delivery, isFinal, type StepCall } from "./step-call.js";
 import {
   duplicateStep,
@@ -21,18 +21,15 @@ import {
   WARN_AT_STEPS,
 } from "./step-errors.js";
 import { StepPromise } from "./step-promise.js";
-import { insideStep, isPause, type Step, type StepExecutor, type StepHost } from "./steps/step.js";
+import { StepWriter, type StepWriterHost } from "./step-writer.js";
+import { insideStep, isPause, type StepExecutor } from "./steps/step.js";
 import { planSuspension, type SuspensionPlan } from "./suspension.js";
 import { isUnhandled, shield } from "./thrown-errors.js";
 
 /** What a journal asks of its attempt, and tells it. */
-export interface JournalHost extends StepHost {
+export interface JournalHost extends StepWriterHost {
   /** False if the step must not start. Throws if the attempt has been aborted. */
   admitStep(name: string): boolean;
-  /** Throws if the attempt has been aborted. */
-  checkMaySave(name: string): void;
-  /** The store has refused a step's record, because the claim is stale. Returns the error to throw into the handler. */
-  onRefused(name: string, state: TaskState | undefined): Error;
   /** For a fault that the handler must not be able to catch. */
   fail(error: WatchbillError, step: string): void;
   /** A step has a new outcome. False if the handler is not to be given it. */
@@ -50,7 +47,7 @@ export const never = (): Promise<never> => new Promise(ignore);
 
 /** One run of a handler through its steps. Replays those that are recorded, executes the others, and tracks which are blocked. */
 export class Journal {
-  readonly stored: Map<string, StoredStep>;
+  readonly stored = new Map<string, StoredStep>();
   readonly calls = new Map<string, StepCall>();
   /** The outcomes that the handler has been given, in that order. */
   readonly delivered: Delivery[] = [];
@@ -59,7 +56,7 @@ export class Journal {
   readonly #order: ReplayOrder;
   readonly #active = new Set<StepCall>();
   /** The waits that have begun, and have no outcome yet. */
-  readonly #waits = new Set<StepCall>();
+  readonly #waits = new Map<StepCall, StepWriter>();
   readonly #failed: StepCall[] = [];
   #blocked: BlockedSteps | undefined;
   /** The call that last began to take each pattern. */
@@ -71,20 +68,16 @@ export class Journal {
   #caughtUp: Deferred<void> | undefined;
   /** Calls that are being replayed, or are beginning or ending a wait. No other wait may end before they have. */
   #unsettled = 0;
-  #nextPosition: number;
   #state: "open" | "finishing" | "closed" = "open";
   #isReviewScheduled = false;
   #isParkingScheduled = false;
 
-  constructor(host: JournalHost, steps: Iterable<StoredStep>) {
+  constructor(host: JournalHost, steps: readonly StoredStep[]) {
     this.#host = host;
-    this.stored = new Map(Array.from(steps, (step) => [step.name, step]));
-    this.#order = new ReplayOrder(host.services.access.clock);
-    this.#nextPosition = 0;
-    for (const { position, status } of this.stored.values()) {
-      this.#nextPosition = Math.max(this.#nextPosition, position + 1);
-      if (status === "waiting") this.#caughtUp ??= deferred();
-    }
+    for (const step of steps) this.stored.set(step.name, step);
+    this.#order = new ReplayOrder(host.services.access.clock, steps);
+    // An earlier claim may have begun a wait without leaving a record of it.
+    if (host.task.fence > 1 || steps.some(({ status }) => status === "waiting")) this.#caughtUp = deferred();
   }
 
   get stepsBegun(): number {
@@ -120,25 +113,19 @@ export class Journal {
     prepare: (call: { onTake: (pattern: string) => void }) => StepExecutor,
     toResult?: (value: unknown) => unknown,
   ): StepPromise {
-    const outcome = deferred<unknown>();
-    const call: StepCall = {
-      name,
-      promise: new StepPromise(outcome.promise, this.combinators, () => {
-        call.awaitedAfter = this.delivered.length;
-        if (this.#blocked?.calls.has(call)) this.review();
-      }),
-      awaitedAfter: this.delivered.length,
-      begunAfter: this.delivered.length,
-      error: undefined,
-    };
+    const promise = new StepPromise(this.combinators, () => {
+      call.awaitedAfter = this.delivered.length;
+      if (this.#blocked?.calls.has(call)) this.review();
+    });
+    const begunAfter = this.delivered.length;
+    const call: StepCall = { name, promise, awaitedAfter: begunAfter, begunAfter, error: undefined };
     const onTake = (pattern: string): void => this.#beginTake(call, pattern);
-    this.#perform(call, kind, () => prepare({ onTake }), toResult).then(outcome.resolve, (error) => {
+    const outcome = this.#perform(call, kind, () => prepare({ onTake }), toResult);
+    return promise.follow(outcome, (error) => {
       call.error = shield(Object(error));
       this.#failed.push(call);
-      call.promise.markHandled();
-      outcome.reject(error);
+      promise.markHandled();
     });
-    return call.promise;
   }
 
   async #perform(
@@ -222,43 +209,17 @@ export class Journal {
 
   async #execute(call: StepCall, kind: StepKind, executor: StepExecutor): Promise<StoredStep> {
     const { name } = call;
-    const { task, services } = this.#host;
     const isWait = kind === "sleep" || kind === "waitFor" || kind === "receive" || kind === "join";
-    let ticket: Ticket | undefined;
-    const cancelTicket = (): void => {
-      if (ticket) this.#order.cancel(ticket);
-      ticket = undefined;
-    };
-    const step: Step & { stored: StoredStep | undefined } = {
-      name,
-      stored: this.stored.get(name),
-      toRecord: (entry) => {
-        cancelTicket();
-        const position = this.#nextPosition++;
-        if (isFinal(entry)) ticket = this.#order.reserve(position);
-        const isFirstAndLast = ticket !== undefined && !this.stored.has(name);
-        return { task, name, kind, position, isFirstAndLast, failures: 0, ...entry };
-      },
-      save: async (send) => {
-        this.#host.checkMaySave(name);
-        const saved = await send();
-        if (saved && "refused" in saved) throw this.#host.onRefused(name, saved.state);
-        if (!isFinal(saved)) cancelTicket();
-        return saved;
-      },
-      record: (entry): Promise<StoredStep> => {
-        const record = step.toRecord(entry);
-        return step.save(() => services.recorder.record(record));
-      },
-    };
-
-    if (isWait) this.#beginWait(call);
+    const step = new StepWriter(this.#host, this.#order, name, kind, this.stored.get(name));
+    if (isWait) this.#beginWait(call, step);
     try {
       // The handler of a parked attempt goes on by itself only if it had a promise of its own.
       const slot = !isWait && this.#host.whenInSlot();
-      if (slot) await slot;
-      if (slot && this.#state === "closed") await never();
-      if (!isWait && this.#caughtUp) await this.#catchUp(this.#caughtUp.promise);
+      if (slot) await this.#unlessClosed(slot);
+      if (!isWait && this.#caughtUp) {
+        this.review();
+        await this.#unlessClosed(this.#caughtUp.promise);
+      }
       while (!isFinal(step.stored)) {
         const next = await executor(step);
         if ("status" in next) this.stored.set(name, (step.stored = next));
@@ -268,24 +229,23 @@ export class Journal {
           this.stored.set(name, (step.stored = await this.#block(call).wait(call, next)));
         }
       }
-      const turn = ticket && this.#order.waitForTurn(ticket, false);
-      ticket = undefined;
+      const turn = step.waitForTurn();
       if (turn) await turn;
       return step.stored;
     } finally {
-      cancelTicket();
+      step.giveUpTurn();
       if (isWait) {
         this.#waits.delete(call);
         const slot = this.#host.whenInSlot();
-        if (slot) await slot;
+        if (slot) await this.#unlessClosed(slot);
         this.#unsettled--;
       }
     }
   }
 
-  #beginWait(call: StepCall): void {
+  #beginWait(call: StepCall, step: StepWriter): void {
     this.#unsettled++;
-    this.#waits.add(call);
+    this.#waits.set(call, step);
     if (this.#isParkingScheduled) return;
     this.#isParkingScheduled = true;
     // Deferred, so that the handler has run as far as it can.
@@ -294,14 +254,13 @@ export class Journal {
       // In a combinator, a wait may stand beside work of the handler's own.
       const isPlainlyAwaited = ({ promise }: StepCall) => promise.isAwaited && promise.combinedBy.length === 0;
       const isWaiting =
-        [...this.#waits].some(isPlainlyAwaited) && [...this.#active].every((each) => this.#waits.has(each));
+        [...this.#waits.keys()].some(isPlainlyAwaited) && [...this.#active].every((each) => this.#waits.has(each));
       if (isWaiting && this.#state === "open") this.#host.onOnlyWaiting();
     });
   }
 
-  async #catchUp(caughtUp: Promise<void>): Promise<void> {
-    this.review();
-    await caughtUp;
+  async #unlessClosed(ready: Promise<void>): Promise<void> {
+    await ready;
     if (this.#state === "closed") await never();
   }
 
@@ -346,7 +305,8 @@ export class Journal {
   /** What the task would wait for if it were suspended now, or `undefined` if it cannot be. */
   planSuspension(): SuspensionPlan | undefined {
     if (!this.#blocked || this.#active.size > 0 || this.#blocked.waits.isWriting) return undefined;
-    return planSuspension(this.#blocked.calls, this.delivered.length);
+    const steps = [...this.#waits.values()].flatMap(({ postponed }) => postponed ?? []);
+    return planSuspension(this.#blocked.calls, steps, this.delivered.length);
   }
 
   /** The handler has returned or thrown. Steps that are under way go on, and `onIdle` follows. */

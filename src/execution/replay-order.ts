@@ -15,10 +15,16 @@ export interface Ticket {
 export class ReplayOrder {
   readonly #clock: Clock;
   readonly #tickets = new TinyQueue<Ticket>([], (a, b) => a.position - b.position);
+  #nextPosition = 0;
   #isScheduled = false;
 
-  constructor(clock: Clock) {
+  constructor(clock: Clock, recorded: Iterable<{ readonly position: number }>) {
     this.#clock = clock;
+    for (const { position } of recorded) this.#nextPosition = Math.max(this.#nextPosition, position + 1);
+  }
+
+  nextPosition(): number {
+    return this.#nextPosition++;
   }
 
   /** From now on, no later position is delivered before this one. */

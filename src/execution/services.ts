@@ -1,3 +1,4 @@
+import type { Unsubscribe } from "../base/emitter.js";
 import type { Logger } from "../base/logger.js";
 import type { Producer } from "../client/producer.js";
 import type { Requests } from "../client/requests.js";
@@ -34,10 +35,16 @@ export interface AttemptRecorder {
   note(task: ClaimedTask, notes: readonly Note[]): Promise<void>;
 }
 
+export interface WaitWatcher {
+  /** Calls `onCheckDue` whenever the tuple, message or children that the task waits for may have come. */
+  watch(task: ClaimedTask, onCheckDue: () => void): Unsubscribe;
+}
+
 /** What all of a node's attempts share. */
 export interface AttemptServices {
   readonly access: StoreAccess;
   readonly recorder: StepRecorder & AttemptRecorder;
+  readonly waits: WaitWatcher;
   /** Builds the enqueue requests of `run.spawn`. */
   readonly requests: Requests;
   /** Enqueues for `tx.enqueue`. */
@@ -49,5 +56,7 @@ export interface AttemptServices {
   /** The value of `run.context`. */
   readonly context: unknown;
   readonly middleware: readonly Middleware[];
+  /** Whether this node runs tasks of that name, and has measured them to take only moments. */
+  readonly isShort: (name: string) => boolean;
   readonly testHooks: TestHooks | undefined;
 }

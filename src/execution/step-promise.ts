@@ -16,6 +16,8 @@ type Subscriber =
 export class StepPromise<Value = unknown> extends Promise<Value> {
   /** Whether `sleep`, `sleepUntil`, `waitFor`, `receive` or `join` gave it. */
   isWait = false;
+  readonly #resolve: (value: unknown) => void;
+  readonly #reject: (reason: unknown) => void;
   readonly #combinators: Combinators;
   readonly #onSubscribe: () => void;
   /** The promise whose `then` made this one. */
@@ -39,10 +41,23 @@ export class StepPromise<Value = unknown> extends Promise<Value> {
   }
 
   /** `onSubscribe` is called whenever code begins to wait for this promise, or for one that is chained to it. */
-  constructor(source: Promise<Value>, combinators: Combinators, onSubscribe: () => void) {
-    super((resolve, reject) => void source.then(resolve, reject));
+  constructor(combinators: Combinators, onSubscribe: () => void) {
+    let resolve!: (value: Value) => void;
+    let reject!: (reason: unknown) => void;
+    super((...resolvers) => ([resolve, reject] = resolvers));
+    this.#resolve = resolve as (value: unknown) => void;
+    this.#reject = reject;
     this.#combinators = combinators;
     this.#onSubscribe = onSubscribe;
+  }
+
+  /** Makes it settle as `source` does. `beforeRejecting` runs before any subscriber sees the error. */
+  follow(source: Promise<Value>, beforeRejecting: (error: unknown) => void = ignore): this {
+    source.then(this.#resolve, (error) => {
+      beforeRejecting(error);
+      this.#reject(error);
+    });
+    return this;
   }
 
   /** Whether anything has ever waited for it. */
@@ -103,7 +118,8 @@ export class StepPromise<Value = unknown> extends Promise<Value> {
       this.#addCombinator({ onFulfilled, onRejected });
       return this.observe(this.#markingCalled(onFulfilled), this.#markingCalled(onRejected));
     }
-    const result = new StepPromise(this.observe(onFulfilled, onRejected), this.#combinators, this.#onSubscribe);
+    const result = new StepPromise<Fulfilled | Rejected>(this.#combinators, this.#onSubscribe);
+    void result.follow(this.observe(onFulfilled, onRejected));
     result.#parent = this;
     this.subscribe({ kind: "then", result });
     return result;

@@ -1,8 +1,11 @@
-import type { Suspension } from "../store/contract.js";
+import type { StepRecord, Suspension } from "../store/contract.js";
 import type { StepCall } from "./step-call.js";
 import { isPause, type Pause, type Wait } from "./steps/step.js";
 
-export interface SuspensionPlan extends Suspension {
+export interface SuspensionPlan {
+  readonly suspension: Suspension;
+  /** Whether an event that the task waits for is expected within moments. */
+  readonly endsSoon: boolean;
   /**
    * Whether the store must wake the task if this node ends. The handler may still be awaiting a promise of its own, and
    * only this node would see it go on.
@@ -15,6 +18,7 @@ const retryOf = (block: Pause | Wait): Pause["retry"] => (isPause(block) ? block
 /** What a task would wait for if it were suspended now. There is no plan unless the handler awaits a blocked step. */
 export function planSuspension(
   blocked: ReadonlyMap<StepCall, Pause | Wait>,
+  steps: readonly StepRecord[],
   outcomesDelivered: number,
 ): SuspensionPlan | undefined {
   const all = Array.from(blocked, ([call, block]) => ({ call, block, isAwaited: call.promise.isAwaited }));
@@ -31,10 +35,14 @@ export function planSuspension(
   );
   const targets = wakers.flatMap(({ block }) => (isPause(block) ? [] : (block.target?.() ?? [])));
   return {
-    step: shown.call.name,
-    retry: retryOf(shown.block),
-    wakeAt: wakeAt === Infinity ? undefined : wakeAt,
-    targets,
+    suspension: {
+      step: shown.call.name,
+      retry: retryOf(shown.block),
+      wakeAt: wakeAt === Infinity ? undefined : wakeAt,
+      targets,
+      steps,
+    },
+    endsSoon: awaited.some(({ block }) => !isPause(block) && block.endsSoon?.()),
     // A plain `await run.sleep()` is common and ends by itself, so it is spared the cost of a recheck.
     needsRecheck:
       // The tuple or the child may depend on a step that the handler has yet to reach.

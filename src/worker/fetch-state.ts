@@ -46,9 +46,13 @@ export class FetchState {
     return this.definition.limits !== undefined || this.hasOverride;
   }
 
+  get isShort(): boolean {
+    return this.#meanMs < SHORT_MS;
+  }
+
   /** How many of its tasks are worth prefetching, if the node had no others. */
   worthPrefetching(slots: number): number {
-    if (this.#meanMs >= SHORT_MS || this.definition.slots !== undefined) return 0;
+    if (!this.isShort || this.definition.slots !== undefined) return 0;
     return Math.min(MAX_PREFETCH, Math.floor((slots * PREFETCH_MS) / this.#meanMs));
   }
 

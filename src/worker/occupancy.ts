@@ -2,8 +2,8 @@ import type { Clock } from "../base/clock.js";
 import type { TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
 
-/** A parked attempt keeps its steps in memory, so their number follows the node's slots. */
-const PARKED_PER_SLOT = 8;
+/** A parked attempt keeps its handler and steps in memory, so their number follows the node's slots. */
+const PARKED_PER_SLOT = 64;
 
 /** The tasks of a batch have one slot together. */
 const holderOf = (attempt: Attempt): object => attempt.batch ?? attempt;
@@ -27,6 +27,10 @@ export class Occupancy {
 
   get occupied(): number {
     return this.#holders.size;
+  }
+
+  get parked(): number {
+    return this.#parked.size;
   }
 
   get resuming(): number {

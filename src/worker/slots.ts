@@ -148,8 +148,8 @@ export class Slots {
 
   /** How many claimed tasks wait for a slot, or undefined if the node should claim no more. */
   get queued(): number | undefined {
-    const isOverloaded =
-      this.#held.size - this.running - this.#runningInBatches > MAX_UNSETTLED || this.#hasLargeBacklog;
+    const begun = this.running + this.#runningInBatches + this.#occupancy.parked;
+    const isOverloaded = this.#held.size - begun > MAX_UNSETTLED || this.#hasLargeBacklog;
     return this.#isolated || isOverloaded ? undefined : this.#queue.size;
   }
 

@@ -20,6 +20,7 @@ import { Recorder } from "./recorder.js";
 import { type DeadlinePublisher, Slots } from "./slots.js";
 import { Successors } from "./successors.js";
 import { blameUncaught } from "./uncaught-errors.js";
+import { NodeWaitWatcher } from "./wait-watcher.js";
 
 export interface WorkerDependencies {
   readonly access: StoreAccess;
@@ -63,10 +64,24 @@ export class Worker {
     const isRealTime = testHooks === undefined;
     const hasTimeouts = isRealTime && [...definitions.values()].some(({ hasOwnTimeout }) => hasOwnTimeout);
     const recorder = new Recorder(access, { delaysOutcomes: isRealTime });
+    const waits = new NodeWaitWatcher(access);
+    const isShort = (name: string): boolean => definitions.has(name) && this.claimer.fetchStateOf(name).isShort;
     const slots = new Slots({
       count: slotCount,
       definitions,
-      services: { access, recorder, requests, producer, logger, handlerLogger, context, middleware, testHooks },
+      services: {
+        access,
+        recorder,
+        waits,
+        requests,
+        producer,
+        logger,
+        handlerLogger,
+        context,
+        middleware,
+        isShort,
+        testHooks,
+      },
       watchdog,
       tracking: tracesErrors ? "always" : hasTimeouts ? "while-running" : "off",
     });
@@ -77,6 +92,7 @@ export class Worker {
     const successors = new Successors({ access, lease, slots, claimer: this.claimer });
     recorder.finishWith((outcomes) => successors.finish(outcomes));
     slots.observe(outcomeHints(access.hints, scheduler, this.claimer, successors));
+    slots.observe(waits);
     slots.observe(new AttemptReporter(events, logger));
     scheduler.onPoll((poll) => this.claimer.notePoll(poll));
     lease.onChange((change) => {

@@ -11,7 +11,7 @@ import { notFound } from "../../client/not-found.js";
 import type { Child, Settled } from "../../definitions/run.js";
 import { withRetries } from "./retries.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
-import { beginWait } from "./time.js";
+import { eventStep } from "./time.js";
 
 /** The ids of all of a step's children, or all of their results, go into one record. */
 const MAX_CHILDREN_BYTES = 64 * MAX_VALUE_BYTES;
@@ -19,6 +19,8 @@ const READ_BATCH = 1000;
 /** A join loads results up to this size as it checks its children, and larger ones a few at a time when it is over. */
 const SMALL_BYTES = 8192;
 const LARGE_BATCH = 8;
+/** Up to this many short children are expected to end within moments. */
+const FEW_CHILDREN = 100;
 /** For a parent whose children's queue is full. The wide jitter spreads out parents that were refused together. */
 const FULL_QUEUE_BACKOFF = { initial: 100, max: 5000, jitter: 0.9 };
 
@@ -52,7 +54,11 @@ export function joinStep(host: StepHost, children: readonly Child[], options: { 
   if (!Array.isArray(children))
     throw invalidOption("children", children, "an array of what `spawn` or `spawnMany` gave");
   const ids = children.map((child) => label("a child's id", child?.id));
-  return async (step) => (step.stored ? new JoinWait(host, step, ids) : beginWait(step, options.timeout));
+  return eventStep(
+    options.timeout,
+    () => null,
+    (step) => new JoinWait(host, step, ids),
+  );
 }
 
 class JoinWait implements Wait {
@@ -75,6 +81,14 @@ class JoinWait implements Wait {
 
   target(): WaitTarget {
     return { step: this.#step.name, children: this.#unfinished };
+  }
+
+  endsSoon(): boolean {
+    const isBrief = (id: string): boolean => {
+      const child = this.#endings.get(id);
+      return (child?.state === "waiting" || child?.state === "running") && this.#host.services.isShort(child.name);
+    };
+    return this.#unfinished.length <= FEW_CHILDREN && this.#unfinished.every(isBrief);
   }
 
   async check(): Promise<WaitEvent | undefined> {

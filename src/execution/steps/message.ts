@@ -7,7 +7,7 @@ import { type Message, toMessage } from "../../definitions/message.js";
 import { validate } from "../../definitions/validate.js";
 import type { FoundMessage, StoredStep, WaitTarget } from "../../store/contract.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
-import { beginWait } from "./time.js";
+import { eventStep } from "./time.js";
 
 /** A schema's output is recorded, so no replay checks the message again. If that cannot be stored, the message itself is. */
 type Recorded = { readonly parsed: unknown } | { readonly sent: unknown };
@@ -25,10 +25,11 @@ export function receiveStep(
   checkOptions("receive", options, { timeout: "value" });
   const message = toMessage(given);
   onTake(`message ${message.name}`);
-  return async (step) =>
-    step.stored
-      ? new MessageWait(host, step, message)
-      : beginWait(step, options.timeout, encodeValue({ message: message.name }, "message"));
+  return eventStep(
+    options.timeout,
+    () => encodeValue({ message: message.name }, "message"),
+    (step) => new MessageWait(host, step, message),
+  );
 }
 
 /** What the handler gets for a recorded value. */

@@ -30,7 +30,7 @@ export function race(journal: Journal, name: string, given: Readonly<Record<stri
     return { winner: first, value };
   }
 
-  const result = new StepPromise(run(), journal.combinators, () => journal.review());
+  const result = new StepPromise(journal.combinators, () => journal.review()).follow(run());
   for (const racer of racers.values())
     racer.subscribe({ kind: "run.race", result, hasWinner: () => winner !== undefined });
   return result;

@@ -49,6 +49,8 @@ export interface Step {
   save<Saved extends StoredStep | undefined>(send: () => Promise<Saved | Refusal>): Promise<Saved>;
   /** Makes and saves a record that needs nothing else in its commit. */
   record(entry: StepEntry): Promise<StoredStep>;
+  /** Makes a record that is saved with the task's suspension, if the step is still unfinished then. */
+  recordIfSuspended(entry: StepEntry): void;
 }
 
 /** The executor cannot go on before `until`, and is then called again. */
@@ -69,6 +71,8 @@ export interface Wait {
   check?(): Promise<WaitEvent | undefined>;
   /** What the store must wake the task for, as of the last check. */
   target?(): WaitTarget;
+  /** Whether the last check gave reason to expect the event within moments. */
+  endsSoon?(): boolean;
 }
 
 export interface WaitEvent {

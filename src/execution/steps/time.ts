@@ -1,8 +1,7 @@
 import { type Duration, toMs } from "../../base/duration.js";
 import { instant } from "../../base/options.js";
 import { encodeValue } from "../../base/values.js";
-import type { StoredStep } from "../../store/contract.js";
-import type { Step, StepEntry, StepExecutor, StepHost } from "./step.js";
+import type { Step, StepEntry, StepExecutor, StepHost, Wait } from "./step.js";
 
 // A wait's deadline is recorded when it begins, so that no replay moves it. Its arguments are read only then, because by
 // a later replay `at - Date.now()` may have any value.
@@ -12,10 +11,22 @@ function waitMs(duration: Duration, option: string): number {
   return typeof duration === "number" && duration < 0 ? 0 : Math.ceil(toMs(duration, option));
 }
 
-/** Records that a wait for a tuple, a message or children has begun. `value` tells `client.get` what it is for. */
-export function beginWait(step: Step, timeout: Duration | undefined, value: string | null = null): Promise<StoredStep> {
-  const wakeInMs = timeout === undefined ? undefined : waitMs(timeout, "timeout");
-  return step.record({ status: "waiting", value, wakeInMs });
+/**
+ * A wait for a tuple, a message or children. `describe` tells `client.get` what it is for. Without a timeout there is no
+ * deadline to keep, so the wait's beginning needs no commit of its own.
+ */
+export function eventStep(
+  timeout: Duration | undefined,
+  describe: () => string | null,
+  makeWait: (step: Step) => Wait,
+): StepExecutor {
+  return async (step) => {
+    if (step.stored) return makeWait(step);
+    const value = describe();
+    if (timeout !== undefined) return step.record({ status: "waiting", value, wakeInMs: waitMs(timeout, "timeout") });
+    step.recordIfSuspended({ status: "waiting", value });
+    return makeWait(step);
+  };
 }
 
 function timerStep(readDeadline: () => Pick<StepEntry, "wakeInMs" | "wakeAt">): StepExecutor {

@@ -8,7 +8,7 @@ import { toErrorData } from "../../definitions/error-data.js";
 import type { WaitForOptions } from "../../definitions/run.js";
 import { schemaOption, validate } from "../../definitions/validate.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
-import { beginWait } from "./time.js";
+import { eventStep } from "./time.js";
 
 type Options = WaitForOptions & { readonly schema?: StandardSchemaV1 };
 
@@ -29,10 +29,11 @@ export function tupleStep(
   const space = label("space", options.space ?? DEFAULT_SPACE);
   const pattern = patternKeys(space, tuple);
   if (options.take) onTake(pattern.join());
-  return async (step) =>
-    step.stored
-      ? new TupleWait(host, step, pattern, options)
-      : beginWait(step, options.timeout, describe(space, tuple));
+  return eventStep(
+    options.timeout,
+    () => describe(space, tuple),
+    (step) => new TupleWait(host, step, pattern, options),
+  );
 }
 
 /** `ANY` cannot be stored, so each value is wrapped in an array, and a wildcard is an empty one. */

@@ -130,9 +130,9 @@ export interface StepRecord extends Omit<StoredStep, "wakeAt" | "fence"> {
   /** The record is final, and the store has no earlier one of the step. Such a row is cheaper to write. */
   readonly isFirstAndLast?: boolean;
   /** The user's statements, which commit with the record. */
-  readonly writes?: readonly Query[];
+  readonly writes?: readonly Query[] | undefined;
   /** The `seq` of the message that the step receives. It is marked as read in the commit of the record. */
-  readonly message?: number;
+  readonly message?: number | undefined;
 }
 
 /** A pattern or tuple as the store's index knows it: one key for its space and length, and one for each value. */
@@ -153,6 +153,8 @@ export interface Suspension {
   readonly step: string;
   readonly wakeAt: number | undefined;
   readonly targets: readonly WaitTarget[];
+  /** The records of waits whose beginning has not been stored yet. */
+  readonly steps?: readonly StepRecord[];
   /** Set if a step is waiting to be tried again. */
   readonly retry?: { readonly error: string | undefined } | undefined;
 }

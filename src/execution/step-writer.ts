@@ -1,0 +1,82 @@
+import type { Refusal, StepKind, StepRecord, StoredStep, TaskState } from "../store/contract.js";
+import type { ReplayOrder, Ticket } from "./replay-order.js";
+import { isFinal } from "./step-call.js";
+import type { Step, StepEntry, StepHost } from "./steps/step.js";
+
+export interface StepWriterHost extends StepHost {
+  /** Throws if the attempt has been aborted. */
+  checkMaySave(name: string): void;
+  /** The store has refused a step's record, because the claim is stale. Returns the error to throw into the handler. */
+  onRefused(name: string, state: TaskState | undefined): Error;
+}
+
+/** Writes the records of one step, and keeps its place in the order in which the handler is given outcomes. */
+export class StepWriter implements Step {
+  readonly name: string;
+  stored: StoredStep | undefined;
+  /** The record that is written only if the task is suspended. */
+  postponed: StepRecord | undefined;
+  readonly #kind: StepKind;
+  readonly #host: StepWriterHost;
+  readonly #order: ReplayOrder;
+  #ticket: Ticket | undefined;
+
+  constructor(host: StepWriterHost, order: ReplayOrder, name: string, kind: StepKind, stored: StoredStep | undefined) {
+    this.name = name;
+    this.stored = stored;
+    this.#kind = kind;
+    this.#host = host;
+    this.#order = order;
+  }
+
+  toRecord(entry: StepEntry): StepRecord {
+    this.giveUpTurn();
+    const { status, value, failures = 0, wakeInMs, wakeAt, writes, message } = entry;
+    const position = this.#order.nextPosition();
+    if (isFinal(entry)) this.#ticket = this.#order.reserve(position);
+    // Every field is listed, because records of one shape are much faster to read than those made by spreading.
+    return {
+      task: this.#host.task,
+      name: this.name,
+      kind: this.#kind,
+      position,
+      isFirstAndLast: this.#ticket !== undefined && this.stored === undefined,
+      status,
+      value,
+      failures,
+      wakeInMs,
+      wakeAt,
+      writes,
+      message,
+    };
+  }
+
+  async save<Saved extends StoredStep | undefined>(send: () => Promise<Saved | Refusal>): Promise<Saved> {
+    this.#host.checkMaySave(this.name);
+    const saved = await send();
+    if (saved && "refused" in saved) throw this.#host.onRefused(this.name, saved.state);
+    if (!isFinal(saved)) this.giveUpTurn();
+    return saved;
+  }
+
+  record(entry: StepEntry): Promise<StoredStep> {
+    const record = this.toRecord(entry);
+    return this.save(() => this.#host.services.recorder.record(record));
+  }
+
+  recordIfSuspended(entry: StepEntry): void {
+    this.postponed = this.toRecord(entry);
+  }
+
+  /** Gives a promise if the handler must first be given the outcomes of other steps. */
+  waitForTurn(): Promise<void> | undefined {
+    const ticket = this.#ticket;
+    this.#ticket = undefined;
+    return ticket && this.#order.waitForTurn(ticket, false);
+  }
+
+  giveUpTurn(): void {
+    if (this.#ticket) this.#order.cancel(this.#ticket);
+    this.#ticket = undefined;
+  }
+}
