@@ -7,6 +7,7 @@ import { availableParallelism, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { transformSync } from "esbuild";
 import { startPostgres } from "../test/support/postgres-server.mjs";
 import { FAULTS } from "./planted-faults.data.mjs";
 
@@ -68,6 +69,9 @@ async function tryFaults() {
   try {
     for (const path of ["package.json", "dist", INTERLEAVING, "test/support"])
       cpSync(join(root, path), join(copy, path), { recursive: true });
+    // The build merges the store's operations into this module. Compiled alone, it imports the files that faults are planted in.
+    const store = transformSync(readFileSync(join(root, "src/store/store.ts"), "utf8"), { loader: "ts" });
+    writeFileSync(join(copy, "dist/store/store.js"), store.code);
     symlinkSync(join(root, "node_modules"), join(copy, "node_modules"), "junction");
     for (let fault = untried.shift(); fault; fault = untried.shift()) {
       const startedAt = performance.now();

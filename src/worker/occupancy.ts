@@ -3,7 +3,7 @@ import type { TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
 
 /** A parked attempt keeps its handler and steps in memory, so their number follows the node's slots. */
-const PARKED_PER_SLOT = 64;
+const PARKED_PER_SLOT = 128;
 
 /** The tasks of a batch have one slot together. */
 const holderOf = (attempt: Attempt): object => attempt.batch ?? attempt;
