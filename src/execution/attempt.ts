@@ -358,6 +358,10 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     this.#parking.park();
   }
 
+  get isParked(): boolean {
+    return this.#parking?.isParked ?? false;
+  }
+
   whenInSlot(): Promise<void> | undefined {
     return this.#parking?.unpark();
   }

@@ -3,7 +3,7 @@ import type { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { label } from "../base/options.js";
 import { decodeStored } from "../base/values.js";
-import type { StepKind, StoredStep } from "../store/contract.js";
+import type { StepKind, StepRecord, StoredStep } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { StepError } from "../definitions/errors.js";
 import { BlockedSteps } from "./blocked-steps.js";
@@ -38,6 +38,7 @@ export interface JournalHost extends StepWriterHost {
   onIdle(): void;
   /** The handler awaits a wait, and no other kind of step is under way. */
   onOnlyWaiting(): void;
+  readonly isParked: boolean;
   /** Gives a promise if the attempt has given up its slot. None of the handler's code may run before it resolves. */
   whenInSlot(): Promise<void> | undefined;
 }
@@ -76,8 +77,7 @@ export class Journal {
     this.#host = host;
     for (const step of steps) this.stored.set(step.name, step);
     this.#order = new ReplayOrder(host.services.access.clock, steps);
-    // An earlier claim may have begun a wait without leaving a record of it.
-    if (host.task.fence > 1 || steps.some(({ status }) => status === "waiting")) this.#caughtUp = deferred();
+    if (steps.some(({ status }) => status === "waiting")) this.#caughtUp = deferred();
   }
 
   get stepsBegun(): number {
@@ -299,14 +299,26 @@ export class Journal {
     this.#caughtUp?.resolve();
     this.#caughtUp = undefined;
     if (this.#active.size === 0) this.#host.onIdle();
-    if (this.#state === "open") this.#blocked?.watch();
+    if (this.#state !== "open") return;
+    this.#blocked?.watch();
+    if (!this.#host.isParked && this.#postponed.length > 0) await this.#savePostponed();
+  }
+
+  get #postponed(): StepRecord[] {
+    return [...this.#waits.values()].flatMap(({ postponed }) => postponed ?? []);
+  }
+
+  async #savePostponed(): Promise<void> {
+    this.#unsettled++;
+    await Promise.all(Array.from(this.#waits.values(), (step) => step.savePostponed()));
+    this.#unsettled--;
+    this.review();
   }
 
   /** What the task would wait for if it were suspended now, or `undefined` if it cannot be. */
   planSuspension(): SuspensionPlan | undefined {
     if (!this.#blocked || this.#active.size > 0 || this.#blocked.waits.isWriting) return undefined;
-    const steps = [...this.#waits.values()].flatMap(({ postponed }) => postponed ?? []);
-    return planSuspension(this.#blocked.calls, steps, this.delivered.length);
+    return planSuspension(this.#blocked.calls, this.#postponed, this.delivered.length);
   }
 
   /** The handler has returned or thrown. Steps that are under way go on, and `onIdle` follows. */

@@ -43,6 +43,10 @@ export class Parking {
     this.#keeper = keeper;
   }
 
+  get isParked(): boolean {
+    return this.#parkedAt !== undefined;
+  }
+
   get #stayMs(): number {
     return Math.min(STAY_MS.most, Math.max(STAY_MS.least, this.#host.journal.stepsBegun * STAY_MS.perStep));
   }

@@ -1,3 +1,4 @@
+import { ignore } from "../base/ignore.js";
 import type { Refusal, StepKind, StepRecord, StoredStep, TaskState } from "../store/contract.js";
 import type { ReplayOrder, Ticket } from "./replay-order.js";
 import { isFinal } from "./step-call.js";
@@ -14,7 +15,7 @@ export interface StepWriterHost extends StepHost {
 export class StepWriter implements Step {
   readonly name: string;
   stored: StoredStep | undefined;
-  /** The record that is written only if the task is suspended. */
+  /** The record of a wait's beginning, which is not written while the wait may be over in a moment. */
   postponed: StepRecord | undefined;
   readonly #kind: StepKind;
   readonly #host: StepWriterHost;
@@ -64,8 +65,18 @@ export class StepWriter implements Step {
     return this.save(() => this.#host.services.recorder.record(record));
   }
 
-  recordIfSuspended(entry: StepEntry): void {
+  recordLater(entry: StepEntry): void {
     this.postponed = this.toRecord(entry);
+  }
+
+  /** Never rejects, because the record only shows readers what the task waits for. */
+  async savePostponed(): Promise<void> {
+    const record = this.postponed;
+    if (!record) return;
+    this.postponed = undefined;
+    // Set first, because a write that fails may have been committed.
+    this.stored = { ...record, wakeAt: null, fence: record.task.fence };
+    await this.save(() => this.#host.services.recorder.record(record)).catch(ignore);
   }
 
   /** Gives a promise if the handler must first be given the outcomes of other steps. */

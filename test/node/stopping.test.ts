@@ -9,17 +9,24 @@ onBothStores((kind) => {
   test("a stop claims no more, records what ends within the grace, and releases the rest without spending a retry", async () => {
     const stopping = gate();
     let reason: unknown;
+    let begun = 0;
     const tasks = [
-      task("endless", { retries: 0 }, async (_, run) =>
-        run.fence > 1 ? run.attempt : void (reason = await aborted(run.signal)),
-      ),
-      task("about-to-throw", { retries: 0 }, () => stopping.opened.then(() => Promise.reject(new Error("boom")))),
+      task("endless", { retries: 0 }, async (_, run) => {
+        begun++;
+        return run.fence > 1 ? run.attempt : void (reason = await aborted(run.signal));
+      }),
+      task("about-to-throw", { retries: 0 }, async () => {
+        begun++;
+        await stopping.opened;
+        throw new Error("boom");
+      }),
       task("restless", () => Promise.reject(new RetryAfterError(0))),
     ];
     const { node, store } = await nodeOnNewStore(kind, { tasks });
     const client = connectClient(store);
     for (const { name } of tasks) await client.enqueue(name, undefined, { id: name });
-    await Promise.all(["endless", "about-to-throw"].map((id) => untilState(client, id, "running")));
+    // A task reads as `running` before its node has the claim's reply, and a stop at that moment gives it back unstarted.
+    await expect.poll(() => begun).toBe(2);
     const stopped = node.stop({ grace: 500 });
     stopping.open();
     await stopped;

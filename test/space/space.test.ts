@@ -10,6 +10,35 @@ import { newStore, onBothStores } from "../support/stores.js";
 onBothStores((kind) => {
   const newClient = async () => connectClient(await newStore(kind));
 
+  test("takes that share a commit each get a tuple of their own, whether their patterns are equal or overlap", async () => {
+    const space = (await newClient()).space();
+    for (const tuple of [
+      ["a", 1],
+      ["a", 2],
+      ["b", 1],
+      ["c", 7],
+      ["c", 8],
+      ["c", 9],
+    ])
+      await space.write(tuple);
+    const patterns = [
+      ["a", ANY],
+      [ANY, 1],
+      ["c", ANY],
+      ["c", ANY],
+      ["d", ANY],
+    ];
+    const [first, second, ...rest] = (await Promise.all(patterns.map((pattern) => space.tryTake(pattern)))).map(
+      (loan) => loan?.tuple.join(""),
+    );
+    // Both would choose "a1" if they were alone.
+    expect([
+      ["a1", "b1"],
+      ["a2", "a1"],
+    ]).toContainEqual([first, second]);
+    expect(rest.toSorted()).toEqual(["c7", "c8", undefined]);
+  });
+
   test("a pattern matches by length, position, type and value, oldest first, within its own space", async () => {
     const client = await newClient();
     const space = client.space();

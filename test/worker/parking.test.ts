@@ -1,6 +1,15 @@
 import { expect, test } from "vitest";
 import { task } from "watchbill";
-import { connectClient, eventually, nodeOnNewStore, startNode, times, untilState } from "../support/nodes.js";
+import {
+  connectClient,
+  eventually,
+  gate,
+  historyKinds,
+  nodeOnNewStore,
+  startNode,
+  times,
+  untilState,
+} from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 const ROUNDS = 60;
@@ -44,6 +53,47 @@ onBothStores((kind) => {
     const { id } = await node.enqueue(loop);
     await eventually(async () => expect(await node.get(id)).toMatchObject({ state: "suspended", step: "long" }));
     expect(starts).toBeLessThan(ROUNDS / 6);
+  });
+
+  test("a task stays for a short sleep and for short children, unless it has a key or its child may take long", async () => {
+    const quick = task("quick", () => {});
+    const sleepy = task("sleepy", (_, run) => run.sleep("nap", 400));
+    const nap = (_, run) => run.sleep("nap", 20);
+    const parentOf = (child) => async (_, run) => run.join("join", [await run.spawn("spawn", child)]);
+    const staying = [task("napper", nap), task("parent", parentOf(quick))];
+    const leaving = [task("keyed", { key: () => "one" }, nap), task("patient", parentOf(sleepy))];
+    const { node } = await nodeOnNewStore(kind, { tasks: [quick, sleepy, ...staying, ...leaving] });
+    const wasSuspended = async (job) => {
+      const { id } = await node.enqueue(job);
+      await node.result(id);
+      return historyKinds(await node.get(id)).includes("suspended");
+    };
+    // A busy machine may make any one wait long, or over before the task can leave.
+    for (const job of staying) await eventually(async () => expect(await wasSuspended(job)).toBe(false));
+    for (const job of leaving) await eventually(async () => expect(await wasSuspended(job)).toBe(true));
+  });
+
+  test("a task whose slot was taken during a short wait moves to another node, and its first copy goes no further", async () => {
+    const [hogging, released] = [gate(), gate()];
+    const wentOn: number[] = [];
+    const hog = task("hog", () => {
+      hogging.open();
+      return released.opened;
+    });
+    const job = task("job", async (_, run) => {
+      await run.spawn("spawn", hog, undefined, { detached: true });
+      await run.sleep("nap", 150);
+      wentOn.push(run.fence);
+    });
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [job, hog], slots: 1 });
+    const { id } = await node.enqueue(job);
+    await hogging.opened;
+    await startNode(store, { tasks: [job] });
+    await node.result(id, { timeout: "20s" });
+    released.open();
+    await eventually(async () => expect((await node.counts()).done).toBe(2));
+    expect(wentOn).toHaveLength(1);
+    expect(await node.get(id)).toMatchObject({ attempts: 1, crashes: 0 });
   });
 
   test("the next task of a key is claimed as the last one ends, but not past a pause", async () => {

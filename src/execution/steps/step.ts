@@ -49,8 +49,8 @@ export interface Step {
   save<Saved extends StoredStep | undefined>(send: () => Promise<Saved | Refusal>): Promise<Saved>;
   /** Makes and saves a record that needs nothing else in its commit. */
   record(entry: StepEntry): Promise<StoredStep>;
-  /** Makes a record that is saved with the task's suspension, if the step is still unfinished then. */
-  recordIfSuspended(entry: StepEntry): void;
+  /** Makes a record that is saved only if the step is still unfinished when the task is suspended, or goes on with other work. */
+  recordLater(entry: StepEntry): void;
 }
 
 /** The executor cannot go on before `until`, and is then called again. */

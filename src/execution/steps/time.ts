@@ -24,7 +24,7 @@ export function eventStep(
     if (step.stored) return makeWait(step);
     const value = describe();
     if (timeout !== undefined) return step.record({ status: "waiting", value, wakeInMs: waitMs(timeout, "timeout") });
-    step.recordIfSuspended({ status: "waiting", value });
+    step.recordLater({ status: "waiting", value });
     return makeWait(step);
   };
 }

@@ -60,7 +60,7 @@ export function defineApplication(world: World, checker: Checker) {
     ];
     await tools.saw("winner", Promise.race(racers));
     await tools.call("after", rng.shortMs());
-    await run.sleep("again", 100);
+    await run.sleep("again", 300);
   });
 
   const contest = define("contest", {}, async ({ ref }, tools) => {
@@ -85,8 +85,8 @@ export function defineApplication(world: World, checker: Checker) {
     await reply;
   });
 
-  /** This task is claimed more often than the history keeps claims. */
-  const pendulum = define("pendulum", {}, async (_, { run }) => {
+  /** This task is claimed more often than the history keeps claims. With `slots`, it leaves its node for every sleep. */
+  const pendulum = define("pendulum", { slots: 4 }, async (_, { run }) => {
     for (let swing = 0; swing < 55; swing++) await run.sleep(`swing ${swing}`, 100);
   });
 

@@ -31,7 +31,7 @@ export function* join(file: FileId, lease: NewLease, declarations: readonly Decl
 }
 
 /** A condition that also locks the lease against deletion, so whatever is taken under it is found and freed by an eviction. */
-export function holdsLease(owner: string): Query {
+export function holdsLease(owner: string | Query): Query {
   return q`exists (select 1 from watchbill.nodes where id = ${owner} and evicted is null for key share)`;
 }
 

@@ -1,13 +1,14 @@
-import type { Lending, LoanRequest } from "../contract.js";
+import { groupBy } from "../../base/group-by.js";
+import type { Lending, LoanRequest, TupleKeys } from "../contract.js";
 import { type Announced, CHANGED } from "../hints.js";
 import { holdsLease } from "../leases/leases.js";
 import { FORCE_WRITE } from "../sql/force-write.js";
 import { table } from "../sql/batch.js";
-import { advisoryLock, hasAny, isIn, NOW } from "../sql/fragments.js";
+import { advisoryLock, hasAny, isIn, isKey, NOW } from "../sql/fragments.js";
 import { atomically, atomicallyByQuery } from "../sql/operation.js";
 import { byDialect, type Operation, type Query, q } from "../sql/query.js";
 import { wasDoneBy, logTupleEvents, trimTupleEvents } from "./tuple-events.js";
-import { oldestMatches } from "./tuple-index.js";
+import { batchOfPatterns, fromStoredKeys, oldestMatches, toStoredKeys } from "./tuple-index.js";
 import { addWakeUps, deleteTuples, isMarked, markTuples } from "./tuples.js";
 
 const BATCH = 1000;
@@ -30,24 +31,48 @@ const batchOf = (loans: readonly string[]): Query =>
     { loan: "text" },
   );
 
+interface LendingRow {
+  readonly loan: string;
+  readonly body: string | null;
+  readonly deliveries: number | null;
+  readonly hasEnded: number;
+}
+
 /**
  * Lends the oldest match of each request, and gives its body. A repeat gives the same tuple, and a try that arrives after
  * its loan has ended gets none.
  */
 export function* lendTuples(requests: readonly LoanRequest[]): Operation<Announced<Lending[]>> {
-  const batch = batchOf(requests.map(({ loan }) => loan));
-  const results = q<{ loan: string; body: string | null; deliveries: number | null; hasEnded: number }>`
-    select r.loan, (select body from watchbill.tuples t where ${isLentAs(q`r.loan`)} for update) as body,
-      (select deliveries from watchbill.tuples t where ${isLentAs(q`r.loan`)}) as deliveries,
-      ${hasEnded(q`r.loan`)} as has_ended from ${batch} r`;
-  const rowsOf = yield* atomicallyByQuery([
-    // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
-    byDialect({ postgres: q`select count(*) from ${batch} r, lateral (${advisoryLock(q`r.loan`)}) locked` }),
-    ...requests.map(lendOldest),
-    // Its lock is a write, so that a repeat too waits for a synchronous standby.
-    results,
-  ]);
-  const byLoan = new Map(rowsOf(results).map((row) => [row.loan, row]));
+  const byLoan = new Map<string, LendingRow>();
+  for (let left = requests; left.length > 0; ) {
+    const batch = batchOf(left.map(({ loan }) => loan));
+    const byPattern = [...groupBy(left, ({ pattern }) => toStoredKeys(pattern))];
+    const shared = byPattern.filter(([, group]) => group.length > 1);
+    const single = byPattern.flatMap(([, group]) => (group.length > 1 ? [] : group));
+    const byLength = [...groupBy(single, ({ pattern }) => pattern.length).values()];
+    const lent = q<LendingRow>`
+      select r.loan, (select body from watchbill.tuples t where ${isLentAs(q`r.loan`)} for update) as body,
+        (select deliveries from watchbill.tuples t where ${isLentAs(q`r.loan`)}) as deliveries,
+        ${hasEnded(q`r.loan`)} as has_ended from ${batch} r`;
+    // A request that lost its tuple to another of its statement goes again, if it has another match.
+    const findLosers = byLength
+      .filter((group) => group.length > 1)
+      .map(
+        (group) => q<{ loan: string }>`select new_loan as loan from (${chooseEach(group)}) c where tuple is not null`,
+      );
+    const rowsOf = yield* atomicallyByQuery([
+      // An earlier try may still be committing. Unseen, it would leave two tuples under one loan, and an ack removes both.
+      byDialect({ postgres: q`select count(*) from ${batch} r, lateral (${advisoryLock(q`r.loan`)}) locked` }),
+      ...byLength.map((group) => lend(chooseEach(group))),
+      ...shared.map(([keys, group]) => lend(chooseInTurn(group, fromStoredKeys(keys)))),
+      ...findLosers,
+      // Its lock is a write, so that a repeat too waits for a synchronous standby.
+      lent,
+    ]);
+    for (const row of rowsOf(lent)) byLoan.set(row.loan, row);
+    const losers = new Set(findLosers.flatMap((query) => rowsOf(query)).map(({ loan }) => loan));
+    left = left.filter(({ loan }) => losers.has(loan));
+  }
   const result = requests.map(({ loan }) => ({
     body: byLoan.get(loan)?.body ?? undefined,
     deliveries: byLoan.get(loan)?.deliveries ?? undefined,
@@ -56,17 +81,44 @@ export function* lendTuples(requests: readonly LoanRequest[]): Operation<Announc
   return { result, hints: [] };
 }
 
-function lendOldest({ loan, pattern, term }: LoanRequest): Query {
-  const [terms, isAllowed] =
-    "owner" in term
-      ? [q`owner = ${term.owner}`, holdsLease(term.owner)]
-      : [q`loan_until = ${NOW} + ${term.holdMs}`, q`true`];
-  const oldest = q`
-    select seq from (${oldestMatches(pattern, { limit: 1, lock: true })}) matching
-    where not ${hasAny(q`from watchbill.tuples t where ${isLentAs(loan)}`)} and not ${hasEnded(loan)}`;
+/** Whether the request `r` has yet to borrow a tuple, and may. */
+const MAY_BORROW = q`
+  not ${hasAny(q`from watchbill.tuples t where ${isLentAs(q`r.loan`)}`)} and not ${hasEnded(q`r.loan`)}
+  and (r.owner is null or ${holdsLease(q`r.owner`)})`;
+const REQUEST_COLUMNS = { loan: "text", owner: "text", holdMs: "int" } as const;
+const TERMS = q`r.loan as new_loan, r.owner as borrower, r.hold_ms`;
+
+const requestRow = ({ loan, pattern, term }: LoanRequest) => ({
+  loan,
+  pattern,
+  owner: "owner" in term ? term.owner : null,
+  holdMs: "holdMs" in term ? term.holdMs : null,
+});
+
+/** Chooses and locks a tuple for each of several requests that have the same pattern. */
+function chooseInTurn(requests: readonly LoanRequest[], pattern: TupleKeys): Query {
   return q`
-    update watchbill.tuples set loan = ${loan}, deliveries = deliveries + 1, ${terms}
-    where seq ${isIn(oldest)} and ${isAllowed}`;
+    with asking as materialized (
+      select ${TERMS}, row_number() over () as place
+      from ${table(requests.map(requestRow), REQUEST_COLUMNS)} r where ${MAY_BORROW}),
+    matching as materialized (
+      select seq, row_number() over (order by seq) as place
+      from (${oldestMatches(pattern, { limit: requests.length, lock: true })}) oldest)
+    select asking.*, matching.seq as tuple from asking join matching using (place)`;
+}
+
+/** The same for requests whose patterns differ, and have one length. Two of them may choose the same tuple. */
+function chooseEach(requests: readonly LoanRequest[]): Query {
+  const { batch, keys } = batchOfPatterns(requests.map(requestRow), REQUEST_COLUMNS);
+  return q`select ${TERMS}, (${oldestMatches(keys, { limit: 1, lock: true })}) as tuple from ${batch} r where ${MAY_BORROW}`;
+}
+
+function lend(choices: Query): Query {
+  return q`
+    with c as materialized (${choices})
+    update watchbill.tuples as u
+    set loan = c.new_loan, deliveries = u.deliveries + 1, owner = c.borrower, loan_until = ${NOW} + c.hold_ms
+    from c where u.seq ${isKey(q`c.tuple`)}`;
 }
 
 /** Removes the lent tuples. Gives false for a loan that had ended. */

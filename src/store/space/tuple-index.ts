@@ -1,6 +1,6 @@
 import { groupBy } from "../../base/group-by.js";
 import type { FoundTuple, TupleKeys, TupleSearch } from "../contract.js";
-import { table } from "../sql/batch.js";
+import { type ColumnTypes, table } from "../sql/batch.js";
 import { isIn, joinFirstRows, NOW } from "../sql/fragments.js";
 import { atomically } from "../sql/operation.js";
 import { literal, type Operation, type Query, q } from "../sql/query.js";
@@ -26,7 +26,10 @@ const COMMON = 32;
 export const countUpToCommon = (rows: Query): Query =>
   q`(select count(*) from (select 1 ${rows} limit ${COMMON}) counted)`;
 
-/** The key of `pattern` that the fewest tuples have. In a tie the later one wins: tuples tend to begin with their kind. */
+/** A key with fewer tuples than this is cheaper to search by than other keys are to count. */
+const RARE = 4;
+
+/** The key of `pattern` that the fewest tuples have. The last is preferred, because tuples tend to begin with their kind. */
 function rarestKey(pattern: Keys): Query {
   const keys = searchKeysOf(pattern);
   if (keys.length === 1) return q`${keys[0]}`;
@@ -34,9 +37,10 @@ function rarestKey(pattern: Keys): Query {
     .map((key, place) => q`select ${key} as key, ${literal(String(place))} as place`)
     .reduce((all, one) => q`${all} union all ${one}`);
   const tuples = countUpToCommon(q`from watchbill.tuple_keys k where k.key = c.key`);
+  const last = keys.at(-1);
   return q`(
-    select key from (select c.*, ${tuples} as tuples from (${candidates}) c) counts
-    order by tuples, place desc limit 1)`;
+    select case when (select 1 from watchbill.tuple_keys k where k.key = ${last} limit 1 offset ${literal(String(RARE - 1))}) is null then ${last} else (
+      select key from (select c.*, ${tuples} as tuples from (${candidates}) c) counts order by tuples, place desc limit 1) end)`;
 }
 
 const IS_UNEXPIRED = q`coalesce(t.expires_at > ${NOW}, true)`;
@@ -79,23 +83,33 @@ export interface Search {
   readonly writtenBy?: number | null | undefined;
 }
 
+/** A batch `r` of items whose patterns have one length, with the columns that hold the keys of each pattern. */
+export function batchOfPatterns<Item extends Search>(
+  items: readonly Item[],
+  types: ColumnTypes<Item>,
+): { batch: Query; keys: Keys } {
+  const names = (items[0]?.pattern ?? []).map((_, index) => `key${index}`);
+  const rows = items.map((item) => {
+    const row: Record<string, unknown> = { ...(item as object) };
+    for (const [index, name] of names.entries()) row[name] = item.pattern[index];
+    return row;
+  });
+  return {
+    batch: table(rows, { ...types, ...Object.fromEntries(names.map((name) => [name, "text"])) }),
+    keys: names.map((name) => literal(`r.${name}`)),
+  };
+}
+
 /** The oldest match of each search, by one statement for each length of pattern. Without `withBodies`, those are null. */
 export function* findOldest(searches: readonly Search[], withBodies = true): Operation<(FoundTuple | undefined)[]> {
-  const numbered = searches.map((search, place) => ({ ...search, place }));
-  const queries = Array.from(groupBy(numbered, ({ pattern }) => pattern.length)).map(([length, group]) => {
-    const names = Array.from({ length }, (_, index) => `key${index}`);
-    const rows = group.map(({ place, pattern, writtenBy }) => {
-      const row: Record<string, unknown> = { place, writtenBy: writtenBy ?? Number.MAX_SAFE_INTEGER };
-      for (const [index, name] of names.entries()) row[name] = pattern[index];
-      return row;
-    });
-    const batch = table(rows, {
-      place: "int",
-      writtenBy: "int",
-      ...Object.fromEntries(names.map((name) => [name, "text"])),
-    });
-    const columns = names.map((name) => literal(`r.${name}`));
-    const oldest = oldestMatches(columns, { limit: 1, writtenBy: q`r.written_by` });
+  const numbered = searches.map(({ pattern, writtenBy }, place) => ({
+    place,
+    pattern,
+    writtenBy: writtenBy ?? Number.MAX_SAFE_INTEGER,
+  }));
+  const queries = Array.from(groupBy(numbered, ({ pattern }) => pattern.length).values(), (group) => {
+    const { batch, keys } = batchOfPatterns(group, { place: "int", writtenBy: "int" });
+    const oldest = oldestMatches(keys, { limit: 1, writtenBy: q`r.written_by` });
     // Given a plain join, PostgreSQL may read every tuple for each search, and repeat the search for each of them.
     const found = joinFirstRows("watchbill.tuples", "found", q`where t.seq = (${oldest}) limit 1`);
     return q<FoundTuple & { place: number }>`

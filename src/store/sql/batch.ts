@@ -3,6 +3,7 @@ import { Fragment, placeholder, type Query, q } from "./query.js";
 // How many rows reach the database as the values of one statement. The text does not depend on the rows, so it stays prepared.
 
 type ColumnType = "int" | "text";
+export type ColumnTypes<Item> = { readonly [Name in keyof Item]?: ColumnType };
 
 const POSTGRES_TYPES = { int: "bigint", text: "text" } as const;
 
@@ -15,7 +16,7 @@ interface Column {
 }
 
 /** A batch as a table, with the given properties as its columns, in snake_case. */
-export function table<Item>(items: readonly Item[], types: { readonly [Name in keyof Item]?: ColumnType }): Query {
+export function table<Item>(items: readonly Item[], types: ColumnTypes<Item>): Query {
   return q`${new Fragment((dialect, values) => {
     const columns = (Object.keys(types) as (keyof Item & string)[]).map((property, index): Column => {
       const [name, type, first] = [snakeCase(property), types[property] as ColumnType, items[0]?.[property]];
