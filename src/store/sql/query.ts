@@ -128,8 +128,9 @@ export function inSchema(text: string, schema: string): string {
 /** `watchbill.x` becomes `watchbill_x`, and row locks go, since SQLite has one writer at a time. */
 export function toSqlite(text: string): string {
   const unlocked = text.replaceAll("watchbill.", "watchbill_").replace(/\sfor (update|key share)( skip locked)?/g, "");
-  // SQLite compiles a statement afresh at every run if its limit is a bare parameter.
-  return unlocked.replaceAll("limit ?", "limit ? + 0");
+  // SQLite compiles a statement afresh at every run if its planner has looked at a parameter's value, as it does in a limit
+  // and, in newer versions, in most equalities. A unary plus hides the value from the planner, and changes nothing else.
+  return unlocked.replaceAll("?", "+?");
 }
 
 export function byDialect<Result = Row>(choices: Partial<Record<Dialect, Query<unknown>>>): Query<Result> {
