@@ -16,6 +16,7 @@ import { SlidingWindow, stampedNow } from "./sliding-window.js";
 // the key as dirty, so a claim costs the same however many tasks are held back.
 
 const OPENED_AT_ONCE = 5000;
+const MARKS_AT_ONCE = 25_000;
 
 /** The `where` conditions for the tasks `t` of one key queue. */
 export const isOfKey = (name: string, key: string | Query): Query =>
@@ -78,7 +79,11 @@ export function openKeyQueues(name: string, token: string): Query[] {
       ${rankOfNext(name, q`r.key`)}
     from (${keys}) r where ${isLocked} on conflict (name, key) do update
     set turn = coalesce(l.turn, excluded.turn), opened_by = excluded.opened_by, rank = excluded.rank, wake_at = null`;
-  const oldestMarks = q`seq ${isIn(q`select seq ${dirtyKeys(name)} limit ${OPENED_AT_ONCE}`)} and ${isLocked}`;
+  // A backlog leaves many marks for each key, so later marks of the same keys go too.
+  const marks = q`
+    select address from (select ${ADDRESS} as address, key ${dirtyKeys(name)} limit ${MARKS_AT_ONCE}) marks
+    where (key in (select key ${dirtyKeys(name)} limit ${OPENED_AT_ONCE})) is true`;
+  const oldestMarks = q`${ADDRESS} ${isIn(marks)} and ${isLocked}`;
   return [
     // The name's row is the lock for its queues. An idle claim does not take it, and so has nothing to flush to disk.
     q`update watchbill.limit_states set turn = turn + ${2 * OPENED_AT_ONCE}, opened_by = ${token}

@@ -4,7 +4,7 @@ import { CLAIM_COLUMNS, claimRow, IS_HELD } from "../queue/fence.js";
 import { mayPrefetch, take, type TakenRow } from "../queue/take.js";
 import { table } from "../sql/batch.js";
 import { ADDRESS, hasAny, isIn } from "../sql/fragments.js";
-import { type Query, q } from "../sql/query.js";
+import { byDialect, type Query, q } from "../sql/query.js";
 import { hasOpenQueues, hasQueuesToOpen, isInKeyQueue, isOfKey } from "./key-queues.js";
 import { hasOverride } from "./overrides.js";
 import { isPaused } from "./pauses.js";
@@ -36,12 +36,25 @@ export function takeSuccessors({ name, version, of }: SuccessorRequest, owner: s
   const unlocked = q`
     select ${ADDRESS} from watchbill.tasks t where ${ADDRESS} ${isIn(firsts)} and t.state || '' = 'waiting' and t.fence = 0
       and t.version <= ${version} and ${mayPrefetch(q`t`)} for update skip locked`;
-  return take(owner, q`${ADDRESS} ${isIn(unlocked)}`, { isPrefetched: q`1` });
+  const taking = take(owner, q`${ADDRESS} ${isIn(unlocked)}`, { isPrefetched: q`1` });
+  const marking = markKeysUnless({ name, of }, q`r.key in (select key from taken)`);
+  return byDialect({
+    sqlite: taking,
+    postgres: q`with taken as (${taking}), marked as (${marking}) select * from taken`,
+  });
 }
 
-/** Marks the keys that have no successor. Run it after the statement that ends the tasks' claims. */
-export function markIdleKeysDirty({ name, of }: SuccessorRequest): Query {
-  const isRunning = hasAny(q`from watchbill.tasks t where ${isInKeyQueue(name, q`r.key`, "running")}`);
+/**
+ * Marks the keys that have no successor, which on PostgreSQL `takeSuccessors` has done. Run it after the statement that
+ * ends the tasks' claims.
+ */
+export function markIdleKeysDirty(request: SuccessorRequest): Query {
+  const isRunning = hasAny(q`from watchbill.tasks t where ${isInKeyQueue(request.name, q`r.key`, "running")}`);
+  return byDialect({ sqlite: markKeysUnless(request, isRunning) });
+}
+
+function markKeysUnless({ name, of }: Pick<SuccessorRequest, "name" | "of">, hasSuccessor: Query): Query {
   return q`
-    insert into watchbill.dirty_keys (name, key) select ${name}, r.key from ${table(of, { key: "text" })} r where not ${isRunning}`;
+    insert into watchbill.dirty_keys (name, key)
+    select ${name}, r.key from ${table(of, { key: "text" })} r where not (${hasSuccessor})`;
 }
