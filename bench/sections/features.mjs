@@ -60,6 +60,7 @@ const WANTED = {
   "join-loop": [4, 4],
   tuples: [6, 5],
   sleep: [2, 2],
+  "long-sleep": [2, 2],
   steps: [1.5, 2],
   "1000-keys": [4, 2],
   "one-key": [2, 2],

@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { RetryAfterError, task } from "watchbill";
-import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode, untilState } from "../support/nodes.js";
+import { aborted, connectClient, gate, historyKinds, nodeOnNewStore, startNode } from "../support/nodes.js";
 import { newStore, onBothStores } from "../support/stores.js";
 
 onBothStores((kind) => {

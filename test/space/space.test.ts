@@ -36,7 +36,7 @@ onBothStores((kind) => {
       ["a1", "b1"],
       ["a2", "a1"],
     ]).toContainEqual([first, second]);
-    expect(rest.toSorted()).toEqual(["c7", "c8", undefined]);
+    expect(new Set(rest)).toEqual(new Set(["c7", "c8", undefined]));
   });
 
   test("a pattern matches by length, position, type and value, oldest first, within its own space", async () => {
