@@ -120,9 +120,10 @@ describe("--env-file", () => {
     return Object.fromEntries(added);
   }
 
-  test.for(["utf8", "utf16le"] as const)("reads %s as Windows saves it", (encoding, { onTestFinished }) => {
-    const bytes = Buffer.from('\uFEFFENV_A=é\r\nENV_B="1\r\n2"\r\n', encoding);
-    expect(load(bytes, onTestFinished)).toEqual({ ENV_A: "é", ENV_B: "1\n2" });
+  test("reads UTF-8 as Windows saves it, and says what is wrong with another encoding", ({ onTestFinished }) => {
+    const text = '\uFEFFENV_A=é\r\nENV_B="1\r\n2"\r\n';
+    expect(load(text, onTestFinished)).toEqual({ ENV_A: "é", ENV_B: "1\n2" });
+    expect(() => load(Buffer.from(text, "utf16le"), onTestFinished)).toThrow(/\.env is not UTF-8 text\. Save it/);
   });
 
   test("loses no variable to the line before it", ({ onTestFinished }) => {

@@ -14,7 +14,8 @@ export const envFileOption = (): Option =>
       try {
         loadEnvFiles(files);
       } catch (error) {
-        throw new InvalidArgumentError(`It cannot be read (${(error as NodeJS.ErrnoException).code}).`);
+        const { syscall, code, message } = error as NodeJS.ErrnoException;
+        throw new InvalidArgumentError(syscall ? `It cannot be read (${code}).` : message);
       }
       return files;
     },

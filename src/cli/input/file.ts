@@ -27,8 +27,12 @@ export async function readInputFile(path: string): Promise<InputFile> {
     throw usageError(`${name} cannot be read: ${(error as Error).message}.`);
   }
   if (bytes > MAX_MIB * 2 ** 20) throw usageError(`${name} is larger than ${MAX_MIB} MiB. Split it.`);
+  return { name, text: decodeText(name, Buffer.concat(chunks)) };
+}
+
+export function decodeText(name: string, bytes: Uint8Array): string {
   try {
-    return { name, text: new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)) };
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
   } catch {
     throw usageError(`${name} is not UTF-8 text. Save it with the encoding UTF-8, and try again.`);
   }
