@@ -38,6 +38,8 @@ export interface AttemptListener {
   unpark(attempt: Attempt): Promise<void>;
   /** False while the node wants its tasks to leave. */
   mayStay(): boolean;
+  /** Whether parked attempts are very many, or are queueing for slots. */
+  isCrowded(): boolean;
   /** The attempt no longer needs its slot. */
   closed(attempt: Attempt): void;
   /** The store has answered, or there was nothing to tell it. `outcome` is set if the store accepted one. */
@@ -145,6 +147,11 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
   get journal(): Journal {
     this.#journal ??= new Journal(this, this.task.steps);
     return this.#journal;
+  }
+
+  /** The size of its input and of its steps' values. */
+  get bytes(): number {
+    return this.task.input.length + (this.#journal?.bytes ?? 0);
   }
 
   get stream(): StreamWriter {
@@ -353,6 +360,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       park: () => this.#listener.park(this),
       unpark: () => this.#listener.unpark(this),
       mayStay: () => this.#listener.mayStay(),
+      isCrowded: () => this.#listener.isCrowded(),
       leave: (plan) => this.#state.name === "running" && this.#suspend(plan, false),
     });
     this.#parking.park();
@@ -414,7 +422,7 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
     this.closedAt = this.services.access.clock.now();
     this.#journal?.close();
     if (state.name === "aborted") this.#stream?.stop();
-    this.#parking?.stop();
+    this.#parking?.close();
     const reason = state.name === "aborted" ? shield(state.reason) : undefined;
     if (this.batch && reason && this.#context) this.#context.runInAsyncScope(() => this.batch?.leave(this, reason));
     else this.batch?.leave(this, reason);

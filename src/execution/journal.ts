@@ -39,8 +39,6 @@ export interface JournalHost extends StepWriterHost {
   /** The handler awaits a wait, and no other kind of step is under way. */
   onOnlyWaiting(): void;
   readonly isParked: boolean;
-  /** Gives a promise if the attempt has given up its slot. None of the handler's code may run before it resolves. */
-  whenInSlot(): Promise<void> | undefined;
 }
 
 /** Stops a handler for good, and leaves it to the garbage collector. Throwing instead would run its `catch` blocks. */
@@ -53,6 +51,8 @@ export class Journal {
   /** The outcomes that the handler has been given, in that order. */
   readonly delivered: Delivery[] = [];
   readonly combinators = new Combinators();
+  /** About how large the values of the steps are. */
+  bytes = 0;
   readonly #host: JournalHost;
   readonly #order: ReplayOrder;
   readonly #active = new Set<StepCall>();
@@ -75,9 +75,15 @@ export class Journal {
 
   constructor(host: JournalHost, steps: readonly StoredStep[]) {
     this.#host = host;
-    for (const step of steps) this.stored.set(step.name, step);
+    for (const step of steps) this.#remember(step);
     this.#order = new ReplayOrder(host.services.access.clock, steps);
     if (steps.some(({ status }) => status === "waiting")) this.#caughtUp = deferred();
+  }
+
+  #remember(step: StoredStep): StoredStep {
+    this.stored.set(step.name, step);
+    this.bytes += step.value?.length ?? 0;
+    return step;
   }
 
   get stepsBegun(): number {
@@ -222,11 +228,11 @@ export class Journal {
       }
       while (!isFinal(step.stored)) {
         const next = await executor(step);
-        if ("status" in next) this.stored.set(name, (step.stored = next));
+        if ("status" in next) step.stored = this.#remember(next);
         else if (isPause(next)) await this.#block(call).pause(call, next);
         else {
           this.#unsettled--;
-          this.stored.set(name, (step.stored = await this.#block(call).wait(call, next)));
+          step.stored = this.#remember(await this.#block(call).wait(call, next));
         }
       }
       const turn = step.waitForTurn();

@@ -1,6 +1,6 @@
 import type { Cancel } from "../base/clock.js";
 import { CRASHES_TO_SUSPECT } from "../store/contract.js";
-import type { Journal } from "./journal.js";
+import { type Journal, never } from "./journal.js";
 import type { StepHost } from "./steps/step.js";
 import type { SuspensionPlan } from "./suspension.js";
 
@@ -13,11 +13,14 @@ import type { SuspensionPlan } from "./suspension.js";
 const STAY_MS = { least: 250, most: 1000, perStep: 1 } as const;
 /** With this many steps to replay, a task stays even for an event that nothing says is near. */
 const MANY_STEPS = 16;
-/** After this long a task leaves at its next wait, so that pauses, priorities and new versions reach a loop. */
-const MAX_VISIT_MS = 5000;
+/**
+ * After this long a task leaves at its next wait, so that pauses, priorities and new versions reach a loop. On a crowded node
+ * it leaves much sooner, or loops would keep every slot among themselves. The time for each step pays for its replay.
+ */
+const VISIT_MS = { most: 5000, crowded: { least: 50, most: 1000, perStep: 1 } } as const;
 
 interface ParkingHost extends StepHost {
-  readonly claimedAt: number;
+  readonly startedAt: number | undefined;
   readonly journal: Pick<Journal, "stepsBegun" | "activeStep" | "review">;
 }
 
@@ -25,6 +28,7 @@ export interface SlotKeeper {
   park(): boolean;
   unpark(): Promise<void>;
   mayStay(): boolean;
+  isCrowded(): boolean;
   /** Suspends the task. */
   leave(plan: SuspensionPlan): void;
 }
@@ -47,8 +51,8 @@ export class Parking {
     return this.#parkedAt !== undefined;
   }
 
-  get #stayMs(): number {
-    return Math.min(STAY_MS.most, Math.max(STAY_MS.least, this.#host.journal.stepsBegun * STAY_MS.perStep));
+  #scaledBySteps({ least, most, perStep }: Record<keyof typeof STAY_MS, number>): number {
+    return Math.min(most, Math.max(least, this.#host.journal.stepsBegun * perStep));
   }
 
   park(): void {
@@ -59,35 +63,37 @@ export class Parking {
   /** Gives undefined if the attempt has its slot. */
   unpark(): Promise<void> | undefined {
     if (this.#parkedAt === undefined) return this.#unparking;
-    this.stop();
-    this.#cancelTimer = this.#host.services.access.clock.after(this.#stayMs, () => this.#leaveForAnyNode());
+    this.#reset();
+    this.#leaveUnlessResumed();
     this.#unparking = this.#keeper.unpark().then(() => {
       this.#unparking = undefined;
-      this.stop();
+      this.#reset();
     });
     return this.#unparking;
   }
 
   /** Long tasks may have taken every slot during the wait, while other nodes are idle. */
-  #leaveForAnyNode(): void {
-    const step = this.#host.journal.activeStep;
-    if (step === undefined) return;
-    const suspension = { step, wakeAt: Math.floor(this.#host.storeNow()), targets: [] };
-    this.#keeper.leave({ suspension, endsSoon: false, needsRecheck: false });
+  #leaveUnlessResumed(): void {
+    this.#cancelTimer = this.#host.services.access.clock.after(this.#scaledBySteps(STAY_MS), () => {
+      const step = this.#host.journal.activeStep;
+      if (step === undefined) return this.#leaveUnlessResumed();
+      const suspension = { step, wakeAt: Math.floor(this.#host.storeNow()), targets: [] };
+      this.#keeper.leave({ suspension, endsSoon: false, needsRecheck: false });
+    });
   }
 
   /** If true, the journal is asked to decide again when the stay is over. */
   stays({ suspension: { wakeAt, targets, retry }, endsSoon }: SuspensionPlan): boolean {
-    const { services, claimedAt, journal } = this.#host;
+    const { services, startedAt = 0, journal } = this.#host;
     const { clock } = services.access;
     if (this.#parkedAt === undefined || retry || holdsPlace(this.#host)) return false;
-    const leftMs = this.#parkedAt + this.#stayMs - clock.now();
+    const leftMs = this.#parkedAt + this.#scaledBySteps(STAY_MS) - clock.now();
     const mayEndInTime =
       endsSoon ||
       (targets.length > 0 && journal.stepsBegun >= MANY_STEPS) ||
       (wakeAt ?? Infinity) - this.#host.storeNow() <= leftMs;
-    if (leftMs <= 0 || !mayEndInTime || this.#parkedAt - claimedAt > MAX_VISIT_MS || !this.#keeper.mayStay())
-      return false;
+    const visitMs = this.#keeper.isCrowded() ? this.#scaledBySteps(VISIT_MS.crowded) : VISIT_MS.most;
+    if (leftMs <= 0 || !mayEndInTime || this.#parkedAt - startedAt > visitMs || !this.#keeper.mayStay()) return false;
     this.#cancelTimer ??= clock.after(Math.ceil(leftMs), () => {
       this.#cancelTimer = undefined;
       journal.review();
@@ -95,7 +101,13 @@ export class Parking {
     return true;
   }
 
-  stop(): void {
+  /** The attempt has closed. If it was parked, its handler gets no slot again, and so is left where it is. */
+  close(): void {
+    if (this.isParked) this.#unparking = never();
+    this.#reset();
+  }
+
+  #reset(): void {
     this.#parkedAt = undefined;
     this.#cancelTimer?.();
     this.#cancelTimer = undefined;
@@ -103,8 +115,8 @@ export class Parking {
 }
 
 /** A task that stays is still `running`. It would keep its place under a key or a limit, or as the node's one suspect. */
-const holdsPlace = ({ task, definition }: StepHost): boolean =>
-  definition.limits !== undefined ||
+const holdsPlace = ({ task, definition, services }: StepHost): boolean =>
+  services.knowledgeOf(task.name)?.isLimited === true ||
   definition.slots !== undefined ||
   task.key !== null ||
   task.crashes >= CRASHES_TO_SUSPECT;

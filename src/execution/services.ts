@@ -40,6 +40,14 @@ export interface WaitWatcher {
   watch(task: ClaimedTask, onCheckDue: () => void): Unsubscribe;
 }
 
+/** What a node has learnt about one of its task names. */
+export interface NameKnowledge {
+  /** Its tasks have been measured to take only moments. */
+  readonly isShort: boolean;
+  /** It has a key or a limit, from its definition or from `setLimit`. */
+  readonly isLimited: boolean;
+}
+
 /** What all of a node's attempts share. */
 export interface AttemptServices {
   readonly access: StoreAccess;
@@ -56,7 +64,7 @@ export interface AttemptServices {
   /** The value of `run.context`. */
   readonly context: unknown;
   readonly middleware: readonly Middleware[];
-  /** Whether this node runs tasks of that name, and has measured them to take only moments. */
-  readonly isShort: (name: string) => boolean;
+  /** Gives undefined for a task name that this node does not run. */
+  readonly knowledgeOf: (name: string) => NameKnowledge | undefined;
   readonly testHooks: TestHooks | undefined;
 }

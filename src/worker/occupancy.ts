@@ -3,7 +3,9 @@ import type { TaskDefinition } from "../definitions/definition.js";
 import type { Attempt } from "../execution/attempt.js";
 
 /** A parked attempt keeps its handler and steps in memory, so their number follows the node's slots. */
-const PARKED_PER_SLOT = 128;
+const PARKED_PER_SLOT = { crowded: 8, most: 128 } as const;
+/** Past one for each slot, no more are parked while their inputs and steps come to this much. */
+const MAX_PARKED_BYTES = 16_000_000;
 
 /** The tasks of a batch have one slot together. */
 const holderOf = (attempt: Attempt): object => attempt.batch ?? attempt;
@@ -15,8 +17,8 @@ export class Occupancy {
   readonly #holders = new Set<object>();
   /** For the tasks that have a `slots` option: those that have been claimed and have not closed. */
   readonly #holdersByTask = new Map<TaskDefinition, Set<object>>();
-  /** When each parked attempt gave up its slot. */
-  readonly #parked = new Map<Attempt, number>();
+  readonly #parked = new Map<Attempt, { readonly since: number; readonly bytes: number }>();
+  #parkedBytes = 0;
   /** The parked attempts that want a slot again, oldest first. */
   readonly #resuming = new Map<Attempt, () => void>();
 
@@ -35,6 +37,10 @@ export class Occupancy {
 
   get resuming(): number {
     return this.#resuming.size;
+  }
+
+  get isCrowded(): boolean {
+    return this.#resuming.size > 0 || this.#parked.size > PARKED_PER_SLOT.crowded * this.#slots;
   }
 
   /** The slots that nobody has, and that no parked attempt is waiting for. It may be negative. */
@@ -62,9 +68,12 @@ export class Occupancy {
 
   /** Gives false if too many are parked already. */
   park(attempt: Attempt): boolean {
-    if (this.#parked.size >= PARKED_PER_SLOT * this.#slots) return false;
+    const perSlot = this.#parkedBytes < MAX_PARKED_BYTES ? PARKED_PER_SLOT.most : 1;
+    if (this.#parked.size >= perSlot * this.#slots) return false;
+    const { bytes } = attempt;
     this.#holders.delete(attempt);
-    this.#parked.set(attempt, this.#clock.now());
+    this.#parked.set(attempt, { since: this.#clock.now(), bytes });
+    this.#parkedBytes += bytes;
     return true;
   }
 
@@ -89,9 +98,10 @@ export class Occupancy {
   }
 
   #endParking(attempt: Attempt): void {
-    const parkedAt = this.#parked.get(attempt);
-    if (parkedAt === undefined) return;
-    attempt.parkedMs += this.#clock.now() - parkedAt;
+    const parked = this.#parked.get(attempt);
+    if (!parked) return;
+    attempt.parkedMs += this.#clock.now() - parked.since;
+    this.#parkedBytes -= parked.bytes;
     this.#resuming.get(attempt)?.();
     this.#parked.delete(attempt);
     this.#resuming.delete(attempt);

@@ -105,6 +105,7 @@ export class Slots {
         return unparked;
       },
       mayStay: () => !this.#isClosed && !this.#isolated && !options.services.testHooks,
+      isCrowded: () => this.#occupancy.isCrowded,
       closed: (attempt) => this.#closed(attempt),
       settled: (attempt, outcome) => this.#settled(attempt, outcome),
       refused: (attempt, step) => {

@@ -65,7 +65,7 @@ export class Worker {
     const hasTimeouts = isRealTime && [...definitions.values()].some(({ hasOwnTimeout }) => hasOwnTimeout);
     const recorder = new Recorder(access, { delaysOutcomes: isRealTime });
     const waits = new NodeWaitWatcher(access);
-    const isShort = (name: string): boolean => definitions.has(name) && this.claimer.fetchStateOf(name).isShort;
+    const knowledgeOf = (name: string) => (definitions.has(name) ? this.claimer.fetchStateOf(name) : undefined);
     const slots = new Slots({
       count: slotCount,
       definitions,
@@ -79,7 +79,7 @@ export class Worker {
         handlerLogger,
         context,
         middleware,
-        isShort,
+        knowledgeOf,
         testHooks,
       },
       watchdog,

@@ -1,7 +1,10 @@
 import { expect, test } from "vitest";
 import { task } from "watchbill";
+import { realClock } from "../../src/base/clock.js";
+import { Occupancy } from "../../src/worker/occupancy.js";
 import {
   connectClient,
+  emptyItems,
   eventually,
   gate,
   historyKinds,
@@ -55,14 +58,15 @@ onBothStores((kind) => {
     expect(starts).toBeLessThan(ROUNDS / 6);
   });
 
-  test("a task stays for a short sleep and for short children, unless it has a key or its child may take long", async () => {
+  test("a task stays for a short sleep and for short children, unless it has a key or a limit, or its child may take long", async () => {
     const quick = task("quick", () => {});
     const sleepy = task("sleepy", (_, run) => run.sleep("nap", 400));
     const nap = (_, run) => run.sleep("nap", 20);
     const parentOf = (child) => async (_, run) => run.join("join", [await run.spawn("spawn", child)]);
     const staying = [task("napper", nap), task("parent", parentOf(quick))];
-    const leaving = [task("keyed", { key: () => "one" }, nap), task("patient", parentOf(sleepy))];
+    const leaving = [task("keyed", { key: () => "one" }, nap), task("limited", nap), task("patient", parentOf(sleepy))];
     const { node } = await nodeOnNewStore(kind, { tasks: [quick, sleepy, ...staying, ...leaving] });
+    await node.setLimit("limited", { concurrency: 5 });
     const wasSuspended = async (job) => {
       const { id } = await node.enqueue(job);
       await node.result(id);
@@ -96,6 +100,52 @@ onBothStores((kind) => {
     expect(await node.get(id)).toMatchObject({ attempts: 1, crashes: 0 });
   });
 
+  test("loops that queue for slots make way for another task", async () => {
+    let [rounds, isBusy] = [0, false];
+    const loop = task("loop", async (_, run) => {
+      for (let round = 0; ; round++) {
+        await run.sleep(`rest ${round}`, 80);
+        if (!isBusy) continue;
+        await new Promise((resolve) => setTimeout(resolve, 20));
+        rounds++;
+      }
+    });
+    const urgent = task("urgent", () => rounds);
+    const { node } = await nodeOnNewStore(kind, { tasks: [loop, urgent], slots: 1 });
+    const loops = await node.enqueueMany(loop, emptyItems(8));
+    // The loops take no time until the node holds them all.
+    for (const { id } of loops) await untilState(node, id, "running");
+    isBusy = true;
+    await expect.poll(() => rounds).toBeGreaterThan(8);
+    expect(await node.result((await node.enqueue(urgent, undefined, { priority: 10 })).id)).toBeLessThan(100);
+  });
+
+  test("a task that is cancelled during a short wait is left where it is", async () => {
+    let [isCaught, isRefused] = [false, false];
+    const job = task("job", async (_, run) => {
+      // The node is not told, so it learns of the cancel when the end of the sleep is refused.
+      await store.query("update watchbill.tasks set state = 'cancelled', owner = null");
+      await run.sleep("nap", 20).catch(() => (isCaught = true));
+    });
+    const { node, store } = await nodeOnNewStore(kind, { tasks: [job] });
+    node.on("refused", () => (isRefused = true));
+    await node.enqueue(job);
+    await expect.poll(() => isRefused).toBe(true);
+    await node.stop();
+    expect(isCaught).toBe(false);
+  });
+
+  test("a wait whose schema never answers times its task out", async () => {
+    const schema = { "~standard": { version: 1, vendor: "test", validate: () => new Promise(() => {}) } } as never;
+    const job = task("job", { timeout: 300, retries: 0 }, (_, run) => run.waitFor("go", ["go"], { schema }));
+    const { node } = await nodeOnNewStore(kind, { tasks: [job] });
+    await node.space().write(["go"]);
+    const { id } = await node.enqueue(job);
+    await eventually(async () =>
+      expect(await node.get(id)).toMatchObject({ state: "dead", error: { code: "TIMEOUT" } }),
+    );
+  });
+
   test("the next task of a key is claimed as the last one ends, but not past a pause", async () => {
     const order: number[] = [];
     const job = task("job", { key: () => "one", concurrencyPerKey: 1 }, async (n: number) => {
@@ -115,4 +165,19 @@ onBothStores((kind) => {
     await client.result("n59");
     expect(order).toEqual(times(60, (n) => n));
   });
+});
+
+test("fewer attempts are parked if they are large, and more again once those have gone", () => {
+  const occupancy = new Occupancy(2, realClock);
+  const parkAll = (bytes: number) =>
+    times(1000, () => ({ bytes, parkedMs: 0 }) as never).filter((each) => occupancy.park(each));
+  for (const [bytes, expected] of [
+    [1_000_000, 16],
+    [50_000_000, 2],
+    [100, 256],
+  ]) {
+    const parked = parkAll(bytes);
+    expect(parked).toHaveLength(expected);
+    for (const each of parked) occupancy.remove(each);
+  }
 });

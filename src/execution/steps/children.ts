@@ -86,7 +86,8 @@ class JoinWait implements Wait {
   endsSoon(): boolean {
     const isBrief = (id: string): boolean => {
       const child = this.#endings.get(id);
-      return (child?.state === "waiting" || child?.state === "running") && this.#host.services.isShort(child.name);
+      if (child?.state !== "waiting" && child?.state !== "running") return false;
+      return this.#host.services.knowledgeOf(child.name)?.isShort ?? false;
     };
     return this.#unfinished.length <= FEW_CHILDREN && this.#unfinished.every(isBrief);
   }

@@ -8,6 +8,7 @@ import { validate } from "../../definitions/validate.js";
 import type { FoundMessage, StoredStep, WaitTarget } from "../../store/contract.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
 import { eventStep } from "./time.js";
+import { validateForWait } from "./wait-schema.js";
 
 /** A schema's output is recorded, so no replay checks the message again. If that cannot be stored, the message itself is. */
 type Recorded = { readonly parsed: unknown } | { readonly sent: unknown };
@@ -81,7 +82,7 @@ class MessageWait implements Wait {
   async #toRecorded({ value }: FoundMessage): Promise<string> {
     const { schema } = this.#message;
     if (!schema) return `{"parsed":${value}}`;
-    const parsed = await validate(schema, decodeValue(value), "message");
+    const parsed = await validateForWait(this.#host, schema, decodeValue(value), "message");
     try {
       return encodeValue({ parsed }, "message");
     } catch (error) {

@@ -24,6 +24,8 @@ export interface StepHost {
   /** Moves `storeNow` forward to a time that the store is known to have reached. */
   observeStoreTime(at: number): void;
   backoffMs(failures: number): number;
+  /** Gives a promise if the attempt has given up its slot. None of the handler's code may run before it resolves. */
+  whenInSlot(): Promise<void> | undefined;
   /** The function of a retried task's step threw before it had awaited anything. */
   onThrewAtOnce(step: string): void;
 }

@@ -9,6 +9,7 @@ import type { WaitForOptions } from "../../definitions/run.js";
 import { schemaOption, validate } from "../../definitions/validate.js";
 import type { Step, StepExecutor, StepHost, Wait, WaitEvent } from "./step.js";
 import { eventStep } from "./time.js";
+import { validateForWait } from "./wait-schema.js";
 
 type Options = WaitForOptions & { readonly schema?: StandardSchemaV1 };
 
@@ -103,7 +104,7 @@ class TupleWait implements Wait {
       const values = new Map<number, string>();
       for (const { seq, body } of tuples.filter(({ seq }) => !this.#rejected.has(seq))) {
         try {
-          values.set(seq, toRecorded(await validate(schema, decodeTuple(body), "tuple"), body));
+          values.set(seq, toRecorded(await validateForWait(this.#host, schema, decodeTuple(body), "tuple"), body));
         } catch (error) {
           this.#reject(seq, error);
         }
