@@ -59,6 +59,7 @@ const WANTED = {
   "tuple-wait": [8, 4],
   "join-loop": [4, 4],
   tuples: [6, 5],
+  "sleep-loop": [1, 1],
   sleep: [2, 2],
   "long-sleep": [2, 2],
   steps: [1.5, 2],

@@ -62,7 +62,14 @@ export class StepWriter implements Step {
 
   record(entry: StepEntry): Promise<StoredStep> {
     const record = this.toRecord(entry);
-    return this.save(() => this.#host.services.recorder.record(record));
+    const saving = this.save(() => this.#host.services.recorder.record(record));
+    const { wakeInMs } = entry;
+    if (wakeInMs === undefined) return saving;
+    // The deadline shows the store's time. Without it, every wait would overrun by as much as the claim's reply was late.
+    return saving.then((saved) => {
+      if (saved.wakeAt !== null) this.#host.observeStoreTime(saved.wakeAt - wakeInMs);
+      return saved;
+    });
   }
 
   recordLater(entry: StepEntry): void {
