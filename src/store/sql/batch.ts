@@ -31,14 +31,18 @@ export function table<Item>(items: readonly Item[], types: ColumnTypes<Item>): Q
 }
 
 function sqliteTable(columns: readonly Column[], values: unknown[]): string {
-  const bind = (value: unknown): string => placeholder("sqlite", value, values);
+  // A caller's driver may bind an integer as text or as a float, as Prisma's does.
+  const bind = (type: ColumnType, value: unknown): string => {
+    const bound = placeholder("sqlite", value, values);
+    return type === "int" ? `cast(${bound} as integer)` : bound;
+  };
   const varying = columns.flatMap(({ each }) => (each ? [each] : []));
   const selected = columns.map(
-    ({ name, each, shared }) =>
-      `coalesce(${bind(shared)}, value ->> ${bind(each && varying.indexOf(each))}) as ${name}`,
+    ({ name, type, each, shared }) =>
+      `coalesce(${bind(type, shared)}, value ->> ${bind("int", each && varying.indexOf(each))}) as ${name}`,
   );
   const rows = varying[0]?.map((_, row) => varying.map((each) => each[row]));
-  return `(select ${selected.join(", ")} from json_each(${bind(JSON.stringify(rows))}))`;
+  return `(select ${selected.join(", ")} from json_each(${bind("text", JSON.stringify(rows))}))`;
 }
 
 function postgresRow(columns: readonly Column[], values: unknown[]): string {
