@@ -458,10 +458,11 @@ export class Attempt implements JournalHost, RunHost, StreamHost {
       },
     };
     const { recorder } = this.services;
-    // The last progress, dropped steps and resets are stored first, so that a client that sees the outcome sees them too.
-    if (!this.#progress && !this.#dropped && !this.#stream) recorder.finish(pending);
+    // Waits, the last progress, dropped steps and resets are stored first, so that a client that sees the outcome sees them too.
+    const waits = outcome.kind === "suspended" ? this.#journal?.savePostponed() : undefined;
+    if (!waits && !this.#progress && !this.#dropped && !this.#stream) recorder.finish(pending);
     else
-      void Promise.all([this.#progress?.saved, this.#dropped?.reported, this.#stream?.flush()]).then(() =>
+      void Promise.all([waits, this.#progress?.saved, this.#dropped?.reported, this.#stream?.flush()]).then(() =>
         recorder.finish(pending),
       );
   }

@@ -3,7 +3,7 @@ import type { WatchbillError } from "../base/errors.js";
 import { ignore } from "../base/ignore.js";
 import { label } from "../base/options.js";
 import { decodeStored } from "../base/values.js";
-import type { StepKind, StepRecord, StoredStep } from "../store/contract.js";
+import type { StepKind, StoredStep } from "../store/contract.js";
 import type { ErrorData } from "../definitions/error-data.js";
 import { StepError } from "../definitions/errors.js";
 import { BlockedSteps } from "./blocked-steps.js";
@@ -307,24 +307,24 @@ export class Journal {
     if (this.#active.size === 0) this.#host.onIdle();
     if (this.#state !== "open") return;
     this.#blocked?.watch();
-    if (!this.#host.isParked && this.#postponed.length > 0) await this.#savePostponed();
-  }
-
-  get #postponed(): StepRecord[] {
-    return [...this.#waits.values()].flatMap(({ postponed }) => postponed ?? []);
-  }
-
-  async #savePostponed(): Promise<void> {
+    const saving = !this.#host.isParked && this.savePostponed();
+    if (!saving) return;
     this.#unsettled++;
-    await Promise.all(Array.from(this.#waits.values(), (step) => step.savePostponed()));
+    await saving;
     this.#unsettled--;
     this.review();
+  }
+
+  /** Records the beginning of the waits that have no record yet. Gives undefined if there are none. */
+  savePostponed(): Promise<unknown> | undefined {
+    const saving = [...this.#waits.values()].filter(({ postponed }) => postponed).map((step) => step.savePostponed());
+    return saving.length > 0 ? Promise.all(saving) : undefined;
   }
 
   /** What the task would wait for if it were suspended now, or `undefined` if it cannot be. */
   planSuspension(): SuspensionPlan | undefined {
     if (!this.#blocked || this.#active.size > 0 || this.#blocked.waits.isWriting) return undefined;
-    return planSuspension(this.#blocked.calls, this.#postponed, this.delivered.length);
+    return planSuspension(this.#blocked.calls, this.delivered.length);
   }
 
   /** The handler has returned or thrown. Steps that are under way go on, and `onIdle` follows. */

@@ -1,4 +1,4 @@
-import type { StepRecord, Suspension } from "../store/contract.js";
+import type { Suspension } from "../store/contract.js";
 import type { StepCall } from "./step-call.js";
 import { isPause, type Pause, type Wait } from "./steps/step.js";
 
@@ -18,7 +18,6 @@ const retryOf = (block: Pause | Wait): Pause["retry"] => (isPause(block) ? block
 /** What a task would wait for if it were suspended now. There is no plan unless the handler awaits a blocked step. */
 export function planSuspension(
   blocked: ReadonlyMap<StepCall, Pause | Wait>,
-  steps: readonly StepRecord[],
   outcomesDelivered: number,
 ): SuspensionPlan | undefined {
   const all = Array.from(blocked, ([call, block]) => ({ call, block, isAwaited: call.promise.isAwaited }));
@@ -40,7 +39,6 @@ export function planSuspension(
       retry: retryOf(shown.block),
       wakeAt: wakeAt === Infinity ? undefined : wakeAt,
       targets,
-      steps,
     },
     endsSoon: awaited.some(({ block }) => !isPause(block) && block.endsSoon?.()),
     // A plain `await run.sleep()` is common and ends by itself, so it is spared the cost of a recheck.

@@ -108,6 +108,6 @@ function bytesOf(outcome: Outcome): number {
   return outcome.targets.reduce(
     (sum, target) =>
       sum + BYTES_PER_ID * ("message" in target ? 1 : ("children" in target ? target.children : target.pattern).length),
-    outcome.steps?.reduce((sum, { value }) => sum + (value?.length ?? 0), 0) ?? 0,
+    0,
   );
 }

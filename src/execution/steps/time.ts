@@ -13,7 +13,7 @@ function waitMs(duration: Duration, option: string): number {
 
 /**
  * A wait for a tuple, a message or children. `describe` tells `client.get` what it is for. Without a timeout there is no
- * deadline to keep, so the wait's beginning needs no commit of its own.
+ * deadline to keep, so a wait that is soon over needs no record of its beginning.
  */
 export function eventStep(
   timeout: Duration | undefined,

@@ -153,8 +153,6 @@ export interface Suspension {
   readonly step: string;
   readonly wakeAt: number | undefined;
   readonly targets: readonly WaitTarget[];
-  /** The records of waits whose beginning has not been stored yet. */
-  readonly steps?: readonly StepRecord[];
   /** Set if a step is waiting to be tried again. */
   readonly retry?: { readonly error: string | undefined } | undefined;
 }

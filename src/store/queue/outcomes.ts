@@ -20,7 +20,6 @@ import { CLAIM_COLUMNS, claimRow, IS_HELD, JOIN_HELD, lockTasks } from "./fence.
 import { addToHistory, type NewEvent } from "./history.js";
 import { enqueueOnDead } from "./on-dead.js";
 import { beginNextRounds } from "./rounds.js";
-import { recordWaiting } from "./steps.js";
 import { toClaimedTask } from "./take.js";
 
 type Done = Extract<Outcome, { kind: "done" }>;
@@ -61,7 +60,6 @@ export function* finish(
     ...others.map((outcome) => outcome.kind === "reset" && forgetSteps(outcome)),
     ...beginNextRounds(others.filter((outcome) => outcome.kind === "continued")),
     pauseKeys(others),
-    recordWaiting(suspensions.flatMap(({ steps = [] }) => steps)),
     ...beginWaits(suspensions),
     onDead,
     ...succeeding,

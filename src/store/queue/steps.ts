@@ -132,11 +132,6 @@ export function* recordSteps(records: readonly StepRecord[]): Operation<(StoredS
   });
 }
 
-/** Records the beginning of waits. A take that arrived late may have ended one already, and is left as it is. */
-export function recordWaiting(records: readonly StepRecord[]): Optional {
-  return records.length > 0 && insertSteps(records, q`r.value`, q`r.held`, q`where ${IS_HELD} on conflict do nothing`);
-}
-
 /** Records finished steps with their users' statements, or throws and records none. */
 export function* recordWrites(records: readonly StepRecord[]): Operation<StoredStep[]> {
   yield* atomically([...records.flatMap((record) => record.writes ?? []), ...recordOrAbort(records)]);
